@@ -1,0 +1,200 @@
+//! Takes one call through the gate, and turns whatever happens into a result for the model.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::events::Event;
+use super::turn::Halt;
+use super::{Agent, small};
+use crate::error::Result;
+use crate::files::{self, Failure, Operation, Outcome};
+use crate::gate::{Action, Permit};
+use crate::ledger::Kind;
+use crate::model::Call;
+use crate::prompts::Values;
+use crate::sandbox::output::Output;
+use crate::tools::{self, Invalid, Tool};
+use crate::{home, sandbox};
+
+const DEFAULT_RESULT_TOKENS: usize = 8000;
+const BYTES_PER_TOKEN: usize = 4;
+
+#[derive(Default)]
+pub struct CallResult {
+    /// What the model is told.
+    pub text: String,
+    pub failed: bool,
+    /// The policy or the sandbox stood in the way, so trying again is pointless.
+    pub blocked: bool,
+    /// What stands as the answer if the model words none.
+    pub for_user: String,
+    /// More fields for the record's `result` entry.
+    pub details: Value,
+    pub output: Option<Output>,
+}
+
+impl Agent<'_> {
+    pub(super) async fn run_call(&mut self, call: &Call) -> Result<CallResult, Halt> {
+        if self.cancel.is_requested() {
+            return Err(Halt::Interrupted);
+        }
+        let mut result = match tools::parse(&self.tools, &call.name, &call.arguments) {
+            Ok(Tool::Shell(shell)) => self.shell(call, shell).await?,
+            Ok(Tool::WriteStdin(input)) => self.write_stdin(call, input).await?,
+            Ok(Tool::ReadFile(read)) => {
+                let (first_line, lines) = (read.offset.unwrap_or(1).max(1), read.limit.filter(|lines| *lines > 0));
+                self.file(call, &read.path, Operation::Read { first_line, lines, byte_limit: self.result_bytes() })
+                    .await?
+            }
+            Ok(Tool::WriteFile(write)) => {
+                let seen = self.history.seen.get(&sandbox::real_path(&self.resolve(&write.path))).cloned();
+                self.file(call, &write.path, Operation::Write { content: write.content, seen }).await?
+            }
+            Ok(Tool::EditFile(edit)) => {
+                let replace_all = edit.replace_all.unwrap_or(false);
+                self.file(call, &edit.path, Operation::Edit { old: edit.old, new: edit.new, replace_all }).await?
+            }
+            Err(Invalid::UnknownTool) => {
+                let tools = self.tools.iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ");
+                self.failure(call, "result-unknown-tool", &[("name", &call.replayed_name()), ("tools", &tools)])
+            }
+            Err(Invalid::CutOff) => self.failure(call, "result-cut-off", &[]),
+            Err(Invalid::Arguments(problem)) => self.failure(call, "result-bad-arguments", &[("problem", &problem)]),
+        };
+        self.add_result(Some(&call.id), &mut result)?;
+        self.sandbox.notices().iter().try_for_each(|notice| self.warn(notice))?;
+        if self.cancel.is_requested() { Err(Halt::Interrupted) } else { Ok(result) }
+    }
+
+    pub(super) fn add_result(&mut self, call_id: Option<&str>, result: &mut CallResult) -> Result<()> {
+        let text = self.config.redactor.text(std::mem::take(&mut result.text));
+        // Providers refuse an empty result.
+        let text = if text.trim().is_empty() { format!("{text:?}") } else { text };
+        let mut data = json!({"call_id": call_id, "failed": result.failed, "text": text});
+        if let (Value::Object(data), Value::Object(details)) = (&mut data, result.details.take()) {
+            data.extend(details);
+        }
+        self.history.apply(Kind::Result, &data)?;
+        match result.output.take() {
+            Some(output) => self.gate.record.append_result(data, output.start()),
+            None => self.gate.record.append(Kind::Result, data),
+        }
+    }
+
+    /// A request with a call that has no result is invalid. None of them is ever run again.
+    pub(super) fn answer_open_calls(&mut self) -> Result<()> {
+        for id in self.history.open_calls.clone() {
+            let template = if self.history.started_calls.contains(&id) { "result-unknown" } else { "result-not-run" };
+            self.add_result(
+                Some(&id),
+                &mut CallResult { text: self.prompts.get(template).into(), failed: true, ..CallResult::default() },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// A permit, or the result to give the model in its place.
+    pub(super) fn admit<A: Action>(&mut self, call: &Call, action: A) -> Result<Result<Permit<A>, CallResult>> {
+        let verdict = self.gate.admit(&call.name, Some(&call.id), action)?;
+        Ok(verdict.map_err(|denial| CallResult {
+            blocked: true,
+            ..self.failure(call, "result-denied", &[("reason", &denial.0)])
+        }))
+    }
+
+    pub(super) fn failure(&mut self, call: &Call, template: &str, values: Values<'_>) -> CallResult {
+        let text = self.prompts.fill(template, values);
+        self.listener.show(Event::CallFailed { tool: &call.replayed_name(), reason: &text });
+        CallResult { for_user: text.clone(), text, failed: true, ..CallResult::default() }
+    }
+
+    pub(super) fn resolve(&self, path: &str) -> PathBuf {
+        home::resolve(Path::new(path), &self.config.cwd)
+    }
+
+    pub(super) fn result_bytes(&self) -> usize {
+        match self.config.settings.tool_output_token_limit {
+            None if self.code_blocks == Some(true) => small::RESULT_BYTES,
+            tokens => tokens.unwrap_or(DEFAULT_RESULT_TOKENS).saturating_mul(BYTES_PER_TOKEN),
+        }
+    }
+
+    pub(super) fn time_limit(&self) -> Duration {
+        Duration::from_millis(self.config.settings.limits.command_timeout_ms)
+    }
+
+    async fn file(&mut self, call: &Call, name: &str, operation: Operation) -> Result<CallResult, Halt> {
+        let path = self.resolve(name);
+        let writes = !matches!(operation, Operation::Read { .. });
+        let mut created = matches!(operation, Operation::Write { .. }) && !path.exists();
+        let request =
+            files::Request { path: path.clone(), operation, size_limit: self.config.settings.limits.file_bytes };
+        let result = match self.admit(call, request)? {
+            Ok(permit) => {
+                self.history.started_calls.insert(call.id.clone());
+                let outcome =
+                    self.sandbox.file(permit, self.time_limit(), &self.cancel).await?.ok_or(Halt::Interrupted)?;
+                if let Outcome::Written { created: truly, .. } = outcome {
+                    created = truly;
+                }
+                self.word_outcome(call, name, &path, outcome)
+            }
+            Err(denied) => denied,
+        };
+        if writes {
+            self.listener.show(Event::FileChanged { path: &path, created, failed: result.failed });
+        } else if !result.failed {
+            self.listener.show(Event::FileRead(&path));
+        }
+        Ok(result)
+    }
+
+    fn word_outcome(&mut self, call: &Call, name: &str, path: &Path, outcome: Outcome) -> CallResult {
+        let (text, sha256) = match outcome {
+            Outcome::Failed(failure) => return self.word_failure(call, name, &failure),
+            Outcome::Written { created, broke_link, sha256 } => {
+                let template = if created {
+                    "file-created"
+                } else if broke_link {
+                    "file-link-broken"
+                } else {
+                    "file-updated"
+                };
+                (self.prompts.fill(template, &[("path", &name)]), sha256)
+            }
+            Outcome::Read { text, first, last, total, cut_line, lossy, sha256 } => {
+                let text = if lossy { self.prompts.fill("result-lossy", &[("output", &text)]) } else { text };
+                let values: Values<'_> =
+                    &[("text", &text), ("first", &first), ("last", &last), ("total", &total), ("next", &(last + 1))];
+                let template = [(total == 0, "file-empty"), (cut_line, "file-long-line"), (last < total, "file-part")];
+                let template = template.into_iter().find(|(applies, _)| *applies);
+                (template.map_or_else(|| text.clone(), |(_, template)| self.prompts.fill(template, values)), sha256)
+            }
+        };
+        CallResult {
+            text,
+            details: json!({"path": sandbox::real_path(path).to_string_lossy(), "sha256": sha256}),
+            ..CallResult::default()
+        }
+    }
+
+    fn word_failure(&mut self, call: &Call, name: &str, failure: &Failure) -> CallResult {
+        let (template, detail) = match failure {
+            Failure::Missing { near: None } => ("file-missing", None),
+            Failure::Missing { near: Some(near) } => ("file-missing-near", Some(("near", near.display().to_string()))),
+            Failure::PastEnd { total } => ("file-past-end", Some(("total", total.to_string()))),
+            Failure::Binary => ("file-binary", None),
+            Failure::Unread => ("file-unread", None),
+            Failure::Changed => ("file-changed", None),
+            Failure::NotUtf8 => ("file-not-utf8", None),
+            Failure::OldEmpty => ("file-old-empty", None),
+            Failure::OldAbsent => ("file-old-absent", None),
+            Failure::OldRepeated { count } => ("file-old-repeated", Some(("count", count.to_string()))),
+            Failure::Other(message) => ("result-error", Some(("message", message.clone()))),
+        };
+        let (slot, value) = detail.unwrap_or_default();
+        self.failure(call, template, &[("path", &name), (slot, &value)])
+    }
+}

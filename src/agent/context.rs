@@ -1,0 +1,69 @@
+//! What a model is told about where it works: the folder, its limits and the `AGENTS.md` files.
+
+use std::path::Path;
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::prompts::Prompts;
+use crate::sandbox::policy::Policy;
+use crate::text;
+
+pub fn environment(policy: &Policy, prompts: &Prompts) -> String {
+    let writable = policy.writable.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+    let network = if policy.network { "on" } else { "off" };
+    let permissions =
+        prompts.fill(&format!("permissions-{}", policy.mode.name()), &[("writable", &writable), ("network", &network)]);
+    let values: crate::prompts::Values<'_> =
+        &[("cwd", &policy.workspace.display()), ("system", &std::env::consts::OS), ("permissions", &permissions)];
+    prompts.fill("environment", values)
+}
+
+/// The home's instructions, then the project's from its root down. Also returns what the user should know.
+pub fn instructions(config: &Config, policy: &Policy, prompts: &Prompts) -> (String, Vec<String>) {
+    let mut warnings = Vec::new();
+    let own = find(config.home.root(), &[], config.settings.limits.config_bytes, &|_| false, &mut warnings);
+    // The budget goes to the nearest file first, since it is the most specific.
+    let mut budget = config.settings.project_doc_max_bytes;
+    let mut sections = Vec::new();
+    for folder in config.project_folders.iter().rev().filter(|_| config.settings.project_doc_max_bytes > 0) {
+        // A link there must not bring in what the model may not read.
+        let hidden = |path: &Path| policy.hidden_by(path).is_some();
+        let limit = (budget as u64).saturating_add(2).saturating_mul(2).saturating_add(8);
+        let Some(whole) = find(folder, &config.settings.project_doc_fallback_filenames, limit, &hidden, &mut warnings)
+        else {
+            continue;
+        };
+        let kept = text::head(&whole, budget);
+        if kept.len() < whole.len() {
+            warnings.push(format!("the instructions in {} were cut to fit `project_doc_max_bytes`", folder.display()));
+        }
+        budget -= kept.len();
+        sections.push((folder.display().to_string(), kept.to_owned()));
+    }
+    sections.extend(own.map(|text| ("all projects".into(), text)));
+    let filled = sections.iter().rev().filter(|(_, text)| !text.is_empty());
+    let filled = filled.map(|(folder, text)| prompts.fill("instructions", &[("folder", folder), ("text", text)]));
+    (filled.collect::<Vec<_>>().join("\n\n"), warnings)
+}
+
+fn find(
+    folder: &Path,
+    fallbacks: &[String],
+    limit: u64,
+    hidden: &dyn Fn(&Path) -> bool,
+    warnings: &mut Vec<String>,
+) -> Option<String> {
+    let names = ["AGENTS.override.md", "AGENTS.md"].into_iter().chain(fallbacks.iter().map(String::as_str));
+    let read = |path: &Path| -> Result<Option<String>> {
+        if path.exists() && hidden(path) {
+            return Err(crate::error::Error::new(format!("{} leads to a protected file", path.display())));
+        }
+        Ok(text::read_start(path, limit)?
+            .map(|bytes| text::decode_lossy(&bytes).replace("\r\n", "\n").trim().to_owned()))
+    };
+    names.filter(|name| !name.contains('/')).find_map(|name| {
+        let found =
+            read(&folder.join(name)).inspect_err(|error| warnings.push(format!("skipped: {}", error.message())));
+        found.ok().flatten().filter(|text| !text.is_empty())
+    })
+}

@@ -1,0 +1,74 @@
+//! What the loop reports as it goes. Front ends only draw these.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::error::Error;
+use crate::model::Usage;
+use crate::model::choice::Choice;
+use crate::sandbox::Exit;
+use crate::sandbox::output::Output;
+use crate::sandbox::policy::Policy;
+
+pub enum Event<'a> {
+    SessionStarted {
+        id: &'a str,
+        model: &'a Choice,
+        policy: &'a Policy,
+    },
+    TurnStarted,
+    /// The model is loading or at work. Any later event but `Writing` ends the wait.
+    Waiting,
+    /// More of a reply that may yet be retried, so it is not final.
+    Writing(&'a str),
+    Retrying {
+        cause: &'a Error,
+        attempt: u32,
+        of: u32,
+        wait: Duration,
+    },
+    Reasoning(&'a str),
+    /// What the model says on its way to the answer.
+    Remark(&'a str),
+    CommandStarted(&'a Command),
+    CommandOutput(&'a [u8]),
+    CommandInput {
+        command: &'a Command,
+        chars: &'a str,
+    },
+    /// `exit` is `None` if it was refused.
+    CommandEnded {
+        command: &'a Command,
+        output: &'a Output,
+        exit: Option<Exit>,
+    },
+    FileRead(&'a Path),
+    FileChanged {
+        path: &'a Path,
+        created: bool,
+        failed: bool,
+    },
+    /// A call that went back to the model as an error.
+    CallFailed {
+        tool: &'a str,
+        reason: &'a str,
+    },
+    Warning(&'a str),
+    /// `usage` is the session's total.
+    TurnCompleted {
+        answer: &'a str,
+        usage: Usage,
+    },
+    TurnFailed(&'a Error),
+}
+
+pub struct Command {
+    /// Counts up through a run. It is also a background command's `session_id`.
+    pub number: u32,
+    pub script: String,
+    pub argv: Vec<String>,
+}
+
+pub trait Listener {
+    fn show(&mut self, event: Event<'_>);
+}

@@ -1,0 +1,93 @@
+//! A conversation, built from record entries by the same code whether they are new or read back.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::ledger::Kind;
+use crate::model::{Item, Reply, Usage};
+
+/// The `role` of a `message` entry.
+pub mod role {
+    pub const USER: &str = "user";
+    pub const ENVIRONMENT: &str = "environment";
+    pub const INSTRUCTIONS: &str = "instructions";
+    /// A nudge from the loop itself.
+    pub const HARNESS: &str = "harness";
+}
+
+#[derive(Default)]
+pub struct History {
+    pub items: Vec<Item>,
+    /// Part of the system prompt. A later change is appended instead, so that requests only grow.
+    pub first_environment: Option<String>,
+    /// The latest text for each role that is sent only when it changes.
+    pub context: HashMap<String, String>,
+    pub usage: Usage,
+    /// Each file's digest as the model last knew it.
+    pub seen: HashMap<PathBuf, String>,
+    /// Calls of the last reply that have no result yet.
+    pub open_calls: Vec<String>,
+    /// Those of them that were let through.
+    pub started_calls: HashSet<String>,
+}
+
+impl History {
+    /// Whether a fork needs entries of this kind.
+    pub fn is_made_of(kind: Kind) -> bool {
+        matches!(kind, Kind::Message | Kind::Reply | Kind::Result | Kind::Compaction)
+    }
+
+    pub fn apply(&mut self, kind: Kind, data: &Value) -> Result<()> {
+        let text = |field: &str| data[field].as_str().unwrap_or_default().to_owned();
+        match kind {
+            Kind::Message => {
+                let role = text("role");
+                if role == role::ENVIRONMENT || role == role::INSTRUCTIONS {
+                    self.context.insert(role.clone(), text("text"));
+                }
+                if role == role::ENVIRONMENT && self.first_environment.is_none() {
+                    self.first_environment = Some(text("text"));
+                } else {
+                    let images = Option::deserialize(&data["images"])?.unwrap_or_default();
+                    self.items.push(Item::User {
+                        text: text(if data["framed"].is_string() { "framed" } else { "text" }),
+                        images,
+                    });
+                }
+            }
+            Kind::Reply => {
+                let reply = Reply::deserialize(data)?;
+                self.usage += reply.usage;
+                self.open_calls = reply.calls.iter().map(|call| call.id.clone()).collect();
+                self.started_calls.clear();
+                self.items.push(Item::Assistant(reply));
+            }
+            Kind::Decision if data["verdict"] == "allow" => drop(self.started_calls.insert(text("call_id"))),
+            Kind::Result => {
+                let call_id = text("call_id");
+                // A background command's end, or a command that the owner ran, answers no call.
+                let Some(position) = self.open_calls.iter().position(|open| *open == call_id) else { return Ok(()) };
+                self.open_calls.remove(position);
+                self.seen.extend(data["sha256"].as_str().map(|sha256| (text("path").into(), sha256.to_owned())));
+                self.items.push(Item::Result { call_id, text: text("text"), failed: data["failed"] == true });
+            }
+            Kind::Compaction => {
+                let (first_environment, usage) = (self.context.remove(role::ENVIRONMENT), self.usage);
+                let context = first_environment.iter().map(|text| (role::ENVIRONMENT.into(), text.clone())).collect();
+                *self = Self {
+                    items: vec![Item::user(text("text"))],
+                    first_environment,
+                    context,
+                    usage,
+                    ..Self::default()
+                };
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,313 @@
+//! One turn, from the user's request to the answer.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::events::Event;
+use super::history::role;
+use super::schema::OutputSchema;
+use super::{Agent, context, small};
+use crate::config::settings::ToolStyle;
+use crate::error::{Error, Result};
+use crate::ledger::Kind;
+use crate::model::{Call, Expect, Image, Progress, Prompt, Reply};
+
+const COMPACT: &str = "/compact";
+/// The same failing call this many times running ends the turn.
+const MAX_REPEATS: u32 = 5;
+
+pub struct Request {
+    pub text: String,
+    pub images: Vec<Image>,
+    pub schema: Option<OutputSchema>,
+    /// Has the model check its work once before the answer counts.
+    pub verify: bool,
+    /// The model is reminded as this runs out.
+    pub time: Option<Duration>,
+}
+
+pub enum Ending {
+    Answer(String),
+    Failed(Error),
+    Interrupted,
+}
+
+/// Why a turn stops short.
+pub enum Halt {
+    Interrupted,
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// What a turn has used up.
+struct Budget {
+    steps: u32,
+    deadline: Option<Instant>,
+    /// The next reminder comes when this little time is left.
+    remind_at: Duration,
+}
+
+impl Agent<'_> {
+    pub async fn turn(&mut self, request: &Request) -> Ending {
+        self.listener.show(Event::TurnStarted);
+        let outcome = self.work(request).await;
+        let sealed = self.seal_turn(&outcome).await;
+        match (outcome, sealed) {
+            (Err(Halt::Failed(error)), _) | (_, Err(error)) => {
+                self.listener.show(Event::TurnFailed(&error));
+                Ending::Failed(error)
+            }
+            (Err(Halt::Interrupted), Ok(())) => Ending::Interrupted,
+            (Ok(answer), Ok(())) => {
+                self.listener.show(Event::TurnCompleted { answer: &answer, usage: self.history.usage });
+                Ending::Answer(answer)
+            }
+        }
+    }
+
+    /// However the turn went, nothing is left running and every call has a result.
+    async fn seal_turn(&mut self, outcome: &Result<String, Halt>) -> Result<()> {
+        self.end_background_commands().await?;
+        self.answer_open_calls()?;
+        let data = match outcome {
+            Ok(answer) => json!({"status": "completed", "answer": answer}),
+            Err(Halt::Interrupted) => json!({"status": "interrupted"}),
+            Err(Halt::Failed(error)) => json!({"status": "failed", "error": error.message()}),
+        };
+        self.gate.record.append(Kind::Turn, data)?;
+        self.gate.record.checkpoint()
+    }
+
+    async fn work(&mut self, request: &Request) -> Result<String, Halt> {
+        self.answer_open_calls()?;
+        let code_blocks = self.start_model().await?;
+        if request.text.trim() == COMPACT {
+            return self.compact().await;
+        }
+        self.add_request(request, code_blocks)?;
+        let deadline = request.time.and_then(|time| Instant::now().checked_add(time));
+        let mut budget = Budget { steps: 0, deadline, remind_at: Duration::MAX };
+        let schema = request.schema.as_ref();
+        let mut answer = if code_blocks {
+            self.with_code_blocks(schema, &mut budget).await?
+        } else {
+            self.with_calls(schema, &mut budget).await?
+        };
+        // A small model would take the request to check as a request to do it all again.
+        if request.verify && !code_blocks {
+            self.listener.show(Event::Remark(&answer));
+            self.tell(role::HARNESS, self.prompts.get("verify").into())?;
+            answer = self.with_calls(schema, &mut budget).await?;
+        }
+        let Some(schema) = schema else { return Ok(answer) };
+        if let Err(problem) = schema.check(&answer) {
+            self.tell(role::HARNESS, self.prompts.fill("schema-mismatch", &[("problem", &problem)]))?;
+            answer = self.with_calls(Some(schema), &mut budget).await?;
+        }
+        let refusal = |problem| Error::new(format!("the answer does not match the output schema: {problem}"));
+        Ok(schema
+            .check(&answer)
+            .map_err(|problem| refusal(problem).hint("Try a simpler schema or a stronger model."))?
+            .to_owned())
+    }
+
+    async fn start_model(&mut self) -> Result<bool, Halt> {
+        if let Some(code_blocks) = self.code_blocks {
+            return Ok(code_blocks);
+        }
+        self.listener.show(Event::Waiting);
+        let small = self.cancel.or(self.model.start(&mut self.gate)).await.ok_or(Halt::Interrupted)??;
+        let style = self.config.settings.tool_style;
+        Ok(*self.code_blocks.insert(style == ToolStyle::CodeBlocks || (style == ToolStyle::Auto && small)))
+    }
+
+    fn add_request(&mut self, request: &Request, code_blocks: bool) -> Result<()> {
+        let (instructions, warnings) = context::instructions(self.config, &self.gate.policy, &self.prompts);
+        warnings.iter().try_for_each(|warning| self.warn(warning))?;
+        let environment =
+            if code_blocks { String::new() } else { context::environment(&self.gate.policy, &self.prompts) };
+        for (role, text) in [(role::ENVIRONMENT, environment), (role::INSTRUCTIONS, instructions)] {
+            let text = self.config.redactor.text(text);
+            if self.history.context.get(role) != Some(&text) {
+                self.tell(role, text)?;
+            }
+        }
+        let text = self.config.redactor.text(request.text.clone());
+        let mut message = json!({"role": role::USER, "text": text});
+        if code_blocks {
+            message["framed"] = small::frame(&text, &self.config.cwd, &self.prompts).into();
+        }
+        if !request.images.is_empty() {
+            message["images"] = serde_json::to_value(&request.images)?;
+        }
+        self.note(Kind::Message, message)
+    }
+
+    /// Runs a model's calls until it replies with none.
+    async fn with_calls(&mut self, schema: Option<&OutputSchema>, budget: &mut Budget) -> Result<String, Halt> {
+        let expect = schema.map_or(Expect::Text, |schema| Expect::Json(&schema.source));
+        let (mut last_failure, mut repeats) = (None::<Call>, 0);
+        loop {
+            self.spend(budget)?;
+            let reply = self.ask(expect, true).await?;
+            if reply.calls.is_empty() {
+                return Ok(reply.text);
+            }
+            if !reply.text.trim().is_empty() {
+                self.listener.show(Event::Remark(&reply.text));
+            }
+            for call in reply.calls {
+                let failed = self.run_call(&call).await?.failed;
+                let same = last_failure
+                    .as_ref()
+                    .is_some_and(|last| (&last.name, &last.arguments) == (&call.name, &call.arguments));
+                repeats = if failed && same { repeats + 1 } else { 1 };
+                if repeats == MAX_REPEATS {
+                    let message = format!(
+                        "the model made the same failing `{}` call {MAX_REPEATS} times in a row",
+                        call.replayed_name()
+                    );
+                    return Err(Error::new(message).hint("Resume with a hint, or try a stronger model.").into());
+                }
+                last_failure = failed.then_some(call);
+            }
+        }
+    }
+
+    /// One command does the job and its output is the answer, which a small model would only garble.
+    async fn with_code_blocks(&mut self, schema: Option<&OutputSchema>, budget: &mut Budget) -> Result<String, Halt> {
+        let mut tried = Vec::new();
+        let mut answer = String::new();
+        for attempt in 1..=small::ATTEMPTS {
+            self.spend(budget)?;
+            let reply = self.ask(Expect::CodeBlock, false).await?;
+            let call = match reply.calls.first() {
+                Some(call) if tried.contains(&call.arguments) => None,
+                Some(call) => Some(call),
+                None if reply.cut_off => {
+                    let error = Error::new("the model's command was cut off, so nothing ran");
+                    return Err(error.hint("Ask for less at once, or try a stronger model.").into());
+                }
+                None => return Ok(reply.text),
+            };
+            let mut worth_retrying = false;
+            if let Some(call) = call {
+                let result = self.run_call(call).await?;
+                tried.push(call.arguments.clone());
+                (answer, worth_retrying) = (result.for_user, !result.blocked);
+                if !result.failed {
+                    break;
+                }
+            }
+            if !worth_retrying || attempt == small::ATTEMPTS {
+                self.warn("the model's last command failed, so the job may not be done")?;
+                break;
+            }
+        }
+        self.answer_open_calls()?;
+        if let Some(schema) = schema {
+            self.tell(role::HARNESS, self.prompts.fill("small-answer", &[("schema", &schema.source)]))?;
+            return Ok(self.ask(Expect::Json(&schema.source), false).await?.text);
+        }
+        Ok(if answer.trim().is_empty() { self.prompts.get("small-done").into() } else { answer.trim_end().into() })
+    }
+
+    /// Replaces the conversation by a summary of it. The record keeps all of it.
+    async fn compact(&mut self) -> Result<String, Halt> {
+        if self.history.items.is_empty() {
+            return Err(Error::new("there is nothing to compact")
+                .hint("Use `interpreter exec resume --last /compact`.")
+                .into());
+        }
+        self.tell(role::HARNESS, self.prompts.get("compact").into())?;
+        let summary = self.ask(Expect::Text, true).await?.text;
+        self.answer_open_calls()?;
+        if summary.trim().is_empty() {
+            return Err(Error::new("the model wrote no summary, so the conversation is unchanged")
+                .hint("Try again.")
+                .into());
+        }
+        self.note(Kind::Compaction, json!({"text": self.prompts.fill("compacted", &[("summary", &summary)])}))?;
+        Ok(summary)
+    }
+
+    fn spend(&mut self, budget: &mut Budget) -> Result<()> {
+        let limit = self.config.settings.limits.steps;
+        if budget.steps >= limit {
+            return Err(Error::new(format!("the turn reached its limit of {limit} steps"))
+                .hint("Go on with `interpreter exec resume --last`, or raise `limits.steps`."));
+        }
+        budget.steps += 1;
+        let left = budget.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if let Some(left) = left.filter(|left| *left < budget.remind_at && self.code_blocks == Some(false)) {
+            budget.remind_at = left / 2;
+            self.tell(role::HARNESS, self.prompts.fill("time-left", &[("seconds", &left.as_secs_f64().round())]))?;
+        }
+        Ok(())
+    }
+
+    /// Gets one reply and adds it to the conversation.
+    async fn ask(&mut self, expect: Expect<'_>, offer_tools: bool) -> Result<Reply, Halt> {
+        let code_blocks = self.code_blocks == Some(true);
+        let parts = [
+            Some(self.prompts.get(if code_blocks { "small-system" } else { "system" })),
+            self.config.settings.developer_instructions.as_deref(),
+            self.history.first_environment.as_deref().filter(|_| !code_blocks),
+        ];
+        let system = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+        let system = self.config.redactor.text(system);
+        let mut plain = if code_blocks { small::examples(&self.prompts) } else { Vec::new() };
+        let examples = plain.len();
+        let prompt = if code_blocks {
+            plain.extend(small::plain(&self.history.items, &self.prompts));
+            Prompt { system: &system, items: &plain, examples, tools: &[], expect }
+        } else {
+            Prompt {
+                system: &system,
+                items: &self.history.items,
+                examples,
+                tools: if offer_tools { &self.tools } else { &[] },
+                expect,
+            }
+        };
+
+        let listener = &mut *self.listener;
+        listener.show(Event::Waiting);
+        let mut report = |progress: Progress<'_>| match progress {
+            Progress::Text(text) => listener.show(Event::Writing(text)),
+            Progress::Retry { cause, attempt, of, wait } => {
+                listener.show(Event::Retrying { cause, attempt, of, wait });
+                listener.show(Event::Waiting);
+            }
+        };
+        let mut reply =
+            self.cancel.or(self.model.reply(prompt, &mut self.gate, &mut report)).await.ok_or(Halt::Interrupted)??;
+
+        self.redact(&mut reply);
+        if matches!(expect, Expect::CodeBlock) {
+            small::add_call(&mut reply);
+        }
+        self.note(Kind::Reply, serde_json::to_value(&reply)?)?;
+        if !reply.reasoning.trim().is_empty() {
+            self.listener.show(Event::Reasoning(&reply.reasoning));
+        }
+        if reply.cut_off {
+            self.warn("the reply was cut off at the model's length limit; see `model_max_output_tokens`")?;
+        }
+        Ok(reply)
+    }
+
+    /// A server knows our key, and could put it in a reply.
+    fn redact(&self, reply: &mut Reply) {
+        let arguments = reply.calls.iter_mut().map(|call| &mut call.arguments);
+        for text in arguments.chain([&mut reply.text, &mut reply.reasoning]) {
+            *text = self.config.redactor.text(std::mem::take(text));
+        }
+    }
+}

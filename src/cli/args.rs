@@ -1,0 +1,379 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, ColorChoice, Parser, Subcommand};
+
+use crate::config::Overrides;
+use crate::config::settings::SandboxMode;
+
+/// Gets things done on your computer with a model of your choice, confined and on the record.
+#[derive(Parser)]
+#[command(name = "interpreter", version, arg_required_else_help = true, max_term_width = 100)]
+#[command(
+    after_help = "Start with:\n  interpreter models pull\n  interpreter exec -s workspace-write \"Sort these files into folders by type\""
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub shared: Shared,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Carry out one request
+    #[command(visible_alias = "e")]
+    Exec(Box<Exec>),
+    /// Get, list and remove local models
+    #[command(subcommand)]
+    Models(Models),
+    /// Run one command confined, as the agent's would be
+    Sandbox(Box<Sandbox>),
+    /// List sessions, the latest first
+    Sessions(Listing),
+    /// Check the record
+    #[command(subcommand)]
+    Audit(Audit),
+    /// See exactly what a model was sent
+    #[command(subcommand)]
+    Context(Context),
+    /// See the settings in force
+    #[command(subcommand)]
+    Config(Config),
+}
+
+/// Accepted before and after every subcommand.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Settings")]
+pub struct Settings {
+    /// Override a setting, as in -c model_provider=ollama
+    #[arg(short, long = "config", value_name = "KEY=VALUE", value_parser = assignment)]
+    pub config: Vec<String>,
+    /// Use a named profile of settings
+    #[arg(short, long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Work in this folder
+    #[arg(short = 'C', long = "cd", value_name = "DIR")]
+    pub cd: Option<PathBuf>,
+    /// Switch a feature on
+    #[arg(long, value_name = "FEATURE")]
+    pub enable: Vec<String>,
+    /// Switch a feature off
+    #[arg(long, value_name = "FEATURE")]
+    pub disable: Vec<String>,
+    /// Fail on an unknown key in the config
+    #[arg(long)]
+    pub strict_config: bool,
+    /// Leave out the home's config.toml
+    #[arg(long)]
+    pub ignore_user_config: bool,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Protection")]
+pub struct Protection {
+    /// What commands may change [default: read-only, or workspace-write in a trusted folder]
+    #[arg(short, long, value_name = "MODE")]
+    pub sandbox: Option<SandboxMode>,
+    /// Also let commands write here, in workspace-write mode
+    #[arg(long, value_name = "DIR")]
+    pub add_dir: Vec<PathBuf>,
+    /// Same as -s danger-full-access. Protected paths stay protected
+    #[arg(long, alias = "dangerously-bypass-approvals-and-sandbox")]
+    pub yolo: bool,
+    /// No sandbox at all. The record says so
+    #[arg(long, conflicts_with = "sandbox")]
+    pub unprotected: bool,
+    #[arg(long, alias = "full-auto", hide = true)]
+    pub approve_for_me: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Shared {
+    /// A .gguf file, an installed model, or a model's name on the provider
+    #[arg(short, long, help_heading = "Model")]
+    pub model: Option<String>,
+    /// Attach images to the request
+    #[arg(short, long, value_name = "FILE", value_delimiter = ',', help_heading = "Model")]
+    pub image: Vec<PathBuf>,
+    /// Use a local server: Ollama, or the one in --local-provider or `oss_provider`
+    #[arg(long, help_heading = "Model")]
+    pub oss: bool,
+    /// Which local server to use
+    #[arg(long, value_name = "NAME", value_parser = ["ollama", "lmstudio"], help_heading = "Model")]
+    pub local_provider: Option<String>,
+    // Nobody is there to ask during `exec`, so its answer is always no.
+    #[arg(short = 'a', long, hide = true, value_parser = ["untrusted", "on-request", "on-failure", "never"])]
+    pub ask_for_approval: Option<String>,
+    #[arg(long, hide = true)]
+    pub dangerously_bypass_hook_trust: bool,
+    #[command(flatten)]
+    pub protection: Protection,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Run")]
+pub struct RunFlags {
+    /// Print events as JSON lines
+    #[arg(long, alias = "experimental-json")]
+    pub json: bool,
+    /// Also write the answer to this file
+    #[arg(short, long, value_name = "FILE")]
+    pub output_last_message: Option<PathBuf>,
+    /// Make the answer JSON that matches this schema
+    #[arg(long, value_name = "FILE")]
+    pub output_schema: Option<PathBuf>,
+    /// When to use colour [default: auto]
+    #[arg(long, value_name = "WHEN")]
+    pub color: Option<ColorChoice>,
+    /// Erase the session when the run ends
+    #[arg(long)]
+    pub ephemeral: bool,
+    /// Have the model check its work before it answers
+    #[arg(long)]
+    pub verify: bool,
+    /// Remind the model as this much time runs out
+    #[arg(long, value_name = "SECONDS")]
+    pub timeout: Option<u64>,
+    #[arg(long, hide = true)]
+    pub skip_git_repo_check: bool,
+    #[arg(long, hide = true)]
+    pub ignore_rules: bool,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args)]
+pub struct Exec {
+    /// What to do. With none, or with -, it is read from standard input
+    pub prompt: Option<String>,
+    #[command(flatten)]
+    pub flags: RunFlags,
+    #[command(subcommand)]
+    pub command: Option<ExecCommand>,
+}
+
+#[derive(Subcommand)]
+pub enum ExecCommand {
+    /// Go on with a session
+    Resume(Continuation),
+    /// Go on with a copy of a session
+    Fork(Continuation),
+    /// Review code, changing nothing
+    Review(Review),
+}
+
+#[derive(Args)]
+pub struct Continuation {
+    /// The session's id, or the start of it
+    #[arg(required_unless_present = "last")]
+    pub session: Option<String>,
+    /// What to do next. With none, or with -, it is read from standard input
+    pub prompt: Option<String>,
+    /// Take the latest session in this folder
+    #[arg(long)]
+    pub last: bool,
+    /// With --last, look in every folder
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("target").required(true).args(["prompt", "uncommitted", "base", "commit"]))]
+pub struct Review {
+    /// What to review, in your own words, or - for standard input
+    pub prompt: Option<String>,
+    /// Review staged, unstaged and untracked changes
+    #[arg(long)]
+    pub uncommitted: bool,
+    /// Review the changes since this branch
+    #[arg(long, value_name = "BRANCH")]
+    pub base: Option<String>,
+    /// Review one commit
+    #[arg(long, value_name = "SHA")]
+    pub commit: Option<String>,
+    /// That commit's title
+    #[arg(long, requires = "commit")]
+    pub title: Option<String>,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Args)]
+pub struct Sandbox {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+    /// `:read-only`, `:workspace` or `:danger-full-access`
+    #[arg(short = 'P', long, value_name = "NAME")]
+    pub permissions: Option<String>,
+    #[command(flatten)]
+    pub protection: Protection,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct Listing {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Subcommand)]
+pub enum Models {
+    /// Show the catalogue and what is installed
+    List(Listing),
+    /// Download a model from the catalogue and check its digest
+    Pull {
+        /// [default: the best one that can be downloaded]
+        name: Option<String>,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Copy in a GGUF file and pin its digest
+    Add {
+        file: PathBuf,
+        /// [default: the file's name]
+        #[arg(long)]
+        name: Option<String>,
+        /// Refuse the file unless it has this digest
+        #[arg(long, value_name = "HEX")]
+        sha256: Option<String>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Delete a model, or an unfinished download of it
+    Remove {
+        name: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        settings: Settings,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Audit {
+    /// Check every hash, seal and blob
+    Verify {
+        /// [default: the whole record]
+        session: Option<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Context {
+    /// Print a request byte for byte
+    Show {
+        /// [default: the latest]
+        session: Option<String>,
+        /// Counted from 1 [default: the last]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+        request: Option<u64>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Config {
+    /// Print every setting and where it was set
+    Show(Listing),
+}
+
+fn assignment(text: &str) -> Result<String, &'static str> {
+    text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).map(|_| text.into()).ok_or("expected KEY=VALUE")
+}
+
+// A flag may come before or after a subcommand. Lists add up, and otherwise the later one wins.
+
+impl Settings {
+    pub fn extend(&mut self, later: Self) {
+        self.config.extend(later.config);
+        self.enable.extend(later.enable);
+        self.disable.extend(later.disable);
+        self.profile = later.profile.or(self.profile.take());
+        self.cd = later.cd.or(self.cd.take());
+        self.strict_config |= later.strict_config;
+        self.ignore_user_config |= later.ignore_user_config;
+    }
+}
+
+impl Protection {
+    pub fn extend(&mut self, later: Self) {
+        self.add_dir.extend(later.add_dir);
+        self.sandbox = later.sandbox.or(self.sandbox);
+        self.yolo |= later.yolo;
+        self.unprotected |= later.unprotected;
+        self.approve_for_me |= later.approve_for_me;
+    }
+}
+
+impl Shared {
+    pub fn extend(&mut self, later: Self) {
+        self.image.extend(later.image);
+        self.model = later.model.or(self.model.take());
+        self.local_provider = later.local_provider.or(self.local_provider.take());
+        self.oss |= later.oss;
+        self.protection.extend(later.protection);
+        self.settings.extend(later.settings);
+    }
+
+    pub fn overrides(&self) -> Overrides {
+        let (settings, protection) = (&self.settings, &self.protection);
+        let mode = protection.yolo.then_some(SandboxMode::DangerFullAccess).or(protection.sandbox);
+        let mode = mode.or(protection.approve_for_me.then_some(SandboxMode::WorkspaceWrite));
+        let flags = [
+            ("model", serde_json::json!(self.model)),
+            ("model_provider", serde_json::json!(self.local_provider)),
+            ("sandbox_mode", serde_json::json!(mode)),
+        ];
+        let switch = |names: &[String], on: bool| names.iter().map(|name| (name.clone(), on)).collect::<Vec<_>>();
+        Overrides {
+            cwd: settings.cd.clone(),
+            profile: settings.profile.clone(),
+            assignments: settings.config.clone(),
+            flags: flags.into_iter().filter(|(_, value)| !value.is_null()).collect(),
+            features: [switch(&settings.enable, true), switch(&settings.disable, false)].concat(),
+            local_server: self.oss && self.local_provider.is_none(),
+            ignore_user_config: settings.ignore_user_config,
+            strict: settings.strict_config,
+        }
+    }
+}
+
+impl RunFlags {
+    pub fn extend(&mut self, later: Self) {
+        self.output_last_message = later.output_last_message.or(self.output_last_message.take());
+        self.output_schema = later.output_schema.or(self.output_schema.take());
+        self.color = later.color.or(self.color);
+        self.timeout = later.timeout.or(self.timeout);
+        self.json |= later.json;
+        self.ephemeral |= later.ephemeral;
+        self.verify |= later.verify;
+        self.ignore_rules |= later.ignore_rules;
+        self.shared.extend(later.shared);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,80 @@
+//! Writing to a person or a pipe. Outside text stays text, and a closed pipe is not a crash.
+
+use std::io::{self, BufRead, ErrorKind, IsTerminal, Write};
+
+use serde::Serialize;
+
+use crate::error::{Context, Error, Result};
+use crate::text::inert;
+
+/// Writes to standard error as is.
+pub fn raw_note(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+pub fn note(text: &str) {
+    raw_note(&format!("{}\n", inert(text)));
+}
+
+pub fn warning(text: &str) {
+    note(&format!("warning: {text}"));
+}
+
+pub fn error(error: &Error) {
+    note(&format!("error: {}", error.message()));
+    error.next_step().into_iter().for_each(|step| note(&format!("  {step}")));
+}
+
+/// Usage errors quote the argument at fault, so they are outside text too.
+pub fn usage(usage: &clap::Error) {
+    let text = usage.render().to_string();
+    if usage.use_stderr() { raw_note(&inert(&text)) } else { drop(usage.print()) }
+}
+
+/// Writes a result: exactly for a program, and with control characters shown for a terminal.
+pub fn exact(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    let text = if out.is_terminal() { inert(text) } else { text.into() };
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+pub fn line(text: &str) -> Result<()> {
+    exact(&format!("{}\n", inert(text)))
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    exact(&(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+/// Prints rows in columns.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{:1$}", cell.replace(['\n', '\t'], " "), width.min(200)));
+        line(cells.collect::<Vec<_>>().join("  ").trim_end())
+    })
+}
+
+/// Succeeds only on a yes.
+pub fn confirm(question: &str, yes: bool) -> Result<()> {
+    if yes {
+        return Ok(());
+    }
+    raw_note(&format!("{} [y/N] ", inert(question)));
+    let mut answer = String::new();
+    let _ = io::Read::take(io::stdin().lock(), 1024).read_line(&mut answer);
+    if !answer.ends_with('\n') || !io::stdin().is_terminal() {
+        raw_note("\n");
+    }
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::new("not confirmed, so nothing was done").hint("Answer y, or pass --yes.")),
+    }
+}

@@ -1,0 +1,104 @@
+//! What a request is made from: its argument, standard input, images and a schema.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::time::Duration;
+
+use base64::Engine;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use crate::agent::schema::OutputSchema;
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::model::Image;
+use crate::prompts::Prompts;
+use crate::text;
+
+/// Input that has begun may pause this many times longer than input that has not.
+const PATIENCE_ONCE_STARTED: u32 = 10;
+const LIMIT_SETTING: &str = "limits.prompt_bytes";
+
+/// With `prompts`, piped input is attached to a prompt that came as an argument.
+pub fn prompt(argument: Option<String>, prompts: Option<&Prompts>, config: &mut Config) -> Result<String> {
+    let limit = config.settings.limits.prompt_bytes;
+    let no_prompt = || Error::new("there is no prompt").hint("Give one as an argument or on standard input.");
+    let decode = |bytes: &[u8]| text::decode(bytes).context("cannot use standard input");
+    let prompt = match (argument, prompts) {
+        (None, _) if io::stdin().is_terminal() => return Err(no_prompt()),
+        (None, _) => decode(&read_stdin(None, limit)?.0)?,
+        (Some(dash), _) if dash == "-" => decode(&read_stdin(None, limit)?.0)?,
+        (Some(prompt), Some(prompts)) if !io::stdin().is_terminal() && !prompt.trim().is_empty() => {
+            let patience = Duration::from_millis(config.settings.limits.stdin_wait_ms);
+            let (bytes, ended) = read_stdin(Some(patience), limit)?;
+            if !ended {
+                let used = if bytes.is_empty() { "without it" } else { "with what had come" };
+                let advice = "Close it with </dev/null, or raise `limits.stdin_wait_ms`.";
+                config
+                    .warnings
+                    .push(format!("standard input stayed open and silent, so the run went on {used}. {advice}"));
+            }
+            match decode(&bytes)? {
+                piped if piped.trim().is_empty() => prompt,
+                piped => {
+                    prompts.fill("stdin", &[("prompt", &prompt), ("text", &piped.strip_suffix('\n').unwrap_or(&piped))])
+                }
+            }
+        }
+        (Some(prompt), _) => prompt,
+    };
+    match prompt {
+        prompt if prompt.len() as u64 > limit => Err(text::over_limit("the prompt", limit, LIMIT_SETTING)),
+        prompt if prompt.trim().is_empty() => Err(no_prompt()),
+        prompt => Ok(prompt),
+    }
+}
+
+/// Returns what came, and whether the input ended before `patience` ran out.
+fn read_stdin(patience: Option<Duration>, limit: u64) -> Result<(Vec<u8>, bool)> {
+    let (stdin, mut bytes, mut buffer) = (io::stdin(), Vec::new(), vec![0; 64 * 1024]);
+    loop {
+        let factor = if bytes.is_empty() { 1 } else { PATIENCE_ONCE_STARTED };
+        let wait = patience.and_then(|patience| Timespec::try_from(patience.saturating_mul(factor)).ok());
+        let ready = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], wait.as_ref());
+        match ready.and_then(|ready| (ready > 0).then(|| rustix::io::read(&stdin, &mut buffer[..])).transpose()) {
+            Ok(None) => return Ok((bytes, false)),
+            // `nohup` leaves a standard input that cannot be read.
+            Ok(Some(0)) | Err(Errno::BADF) => return Ok((bytes, true)),
+            Ok(Some(length)) => bytes.extend_from_slice(&buffer[..length]),
+            Err(Errno::AGAIN) => {}
+            Err(Errno::INTR) => return Err(Error::new("interrupted")),
+            Err(cause) => return Err(cause).context("cannot read standard input"),
+        }
+        if bytes.len() as u64 > limit {
+            return Err(text::over_limit("the prompt", limit, LIMIT_SETTING));
+        }
+    }
+}
+
+pub fn image(path: &Path, config: &Config) -> Result<Image> {
+    let bytes =
+        text::read_limited(path, config.settings.limits.prompt_bytes, LIMIT_SETTING)?.ok_or_else(|| missing(path))?;
+    let media_type = match bytes.as_slice() {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        _ => {
+            return Err(Error::new(format!("{} is not a PNG, JPEG, GIF or WebP image", path.display()))
+                .hint("Convert it to one of those."));
+        }
+    };
+    Ok(Image { media_type: media_type.into(), base64: base64::engine::general_purpose::STANDARD.encode(bytes) })
+}
+
+pub fn schema(path: &Path, config: &Config) -> Result<OutputSchema> {
+    let source = text::read_settings(path, config.settings.limits.config_bytes)?.ok_or_else(|| missing(path))?;
+    let parsed = serde_json::from_str(&source)
+        .map_err(|cause| Error::new(format!("it is not JSON: {cause}")).hint("Correct it."));
+    parsed.and_then(OutputSchema::new).at("use the schema", path)
+}
+
+fn missing(path: &Path) -> Error {
+    Error::new(format!("{} does not exist", path.display())).hint("Check the path.")
+}

@@ -1,0 +1,198 @@
+//! `exec`: one request, carried out with nobody there to ask.
+
+mod human;
+mod input;
+mod json;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use self::human::Human;
+use self::json::JsonLines;
+use super::args::{Continuation, Exec, ExecCommand, Review, RunFlags, Shared};
+use super::{FAILURE, cancel_on_signals, console, inspect};
+use crate::agent::events::Listener;
+use crate::agent::session::Start;
+use crate::agent::{Agent, Ending, Request};
+use crate::cancel::Cancel;
+use crate::config::Config;
+use crate::config::settings::SandboxMode;
+use crate::error::{Context, Error, Result};
+use crate::home::Home;
+use crate::ledger::{self, index};
+use crate::model::choice;
+use crate::prompts::Prompts;
+use crate::sandbox::policy::Policy;
+use crate::{files, sandbox};
+
+pub async fn run(shared: Shared, Exec { prompt, flags: own, mut command }: Exec) -> Result<u8> {
+    let mut flags = RunFlags { shared, ..RunFlags::default() };
+    flags.extend(own);
+    if let Some(
+        ExecCommand::Resume(Continuation { flags: later, .. })
+        | ExecCommand::Fork(Continuation { flags: later, .. })
+        | ExecCommand::Review(Review { flags: later, .. }),
+    ) = &mut command
+    {
+        flags.extend(std::mem::take(later));
+    }
+    let cancel = cancel_on_signals()?;
+    if !flags.json {
+        return carry_out(&flags, prompt, command, &mut Human::new(flags.color), cancel).await;
+    }
+    let mut events = JsonLines::new(cancel.clone());
+    let outcome = carry_out(&flags, prompt, command, &mut events, cancel).await;
+    outcome.inspect_err(|error| events.error(error)).and_then(|status| events.finish().map(|()| status))
+}
+
+async fn carry_out(
+    flags: &RunFlags,
+    prompt: Option<String>,
+    command: Option<ExecCommand>,
+    listener: &mut dyn Listener,
+    cancel: Cancel,
+) -> Result<u8> {
+    let mut overrides = flags.shared.overrides();
+    let reviewing = matches!(command, Some(ExecCommand::Review(_)));
+    if reviewing {
+        overrides.flags.push(("sandbox_mode", serde_json::to_value(SandboxMode::ReadOnly)?));
+    }
+    let mut config = Config::load(Home::locate()?, &overrides)?;
+    config.refuse_unenforced_policy()?;
+    let unapplied = config.unapplied_files().into_iter().filter(|_| !flags.ignore_rules);
+    config.warnings.extend(unapplied.map(|path| format!("{} is not applied by this version", path.display())));
+    let prompts = Prompts::load(&config)?;
+
+    let (start, prompt) = match command {
+        None => (Start::New, input::prompt(prompt, Some(&prompts), &mut config)?),
+        Some(ExecCommand::Review(review)) => (Start::New, review_prompt(review, &prompts, &mut config)?),
+        Some(ExecCommand::Resume(which)) => continuation(which, prompt, flags.ephemeral, &mut config)?,
+        Some(ExecCommand::Fork(which)) => continuation(which, prompt, true, &mut config)?,
+    };
+    let request = Request {
+        text: prompt,
+        images: flags.shared.image.iter().map(|path| input::image(path, &config)).collect::<Result<_>>()?,
+        schema: flags.output_schema.as_deref().map(|path| input::schema(path, &config)).transpose()?,
+        verify: flags.verify,
+        time: flags.timeout.map(Duration::from_secs),
+    };
+    let answer_file = flags.output_last_message.as_deref().map(AnswerFile::new).transpose()?;
+    let protection = &flags.shared.protection;
+    let policy = Policy::new(&config, &protection.add_dir, protection.unprotected && !reviewing)?;
+    let choice = choice::choose(&config)
+        .inspect_err(|_| config.warnings.iter().for_each(|warning| console::warning(warning)))?;
+
+    let mut agent = Agent::open(&config, &choice, policy, prompts, &start, listener, cancel)?;
+    let ending = agent.turn(&request).await;
+    let closed = agent.close(flags.ephemeral);
+    match ending {
+        Ending::Answer(answer) => {
+            if !flags.json {
+                console::exact(&format!("{}\n", answer.strip_suffix('\n').unwrap_or(&answer)))?;
+            }
+            answer_file.map_or(Ok(()), |file| file.write(&answer))?;
+            return closed.map(|()| 0);
+        }
+        Ending::Failed(error) => console::error(&error),
+        Ending::Interrupted if flags.ephemeral => console::note("Interrupted."),
+        Ending::Interrupted => console::note("Interrupted. Go on with `interpreter exec resume --last`."),
+    }
+    closed.map(|()| FAILURE)
+}
+
+/// Finds the session to go on with, and uses its model unless another is configured.
+fn continuation(
+    which: Continuation,
+    earlier_prompt: Option<String>,
+    copy: bool,
+    config: &mut Config,
+) -> Result<(Start, String)> {
+    // With --last there is no id, so a lone argument is the prompt.
+    let (name, prompt) = match (which.last, which.session, which.prompt) {
+        (true, prompt, None) => (None, prompt),
+        (_, name, prompt) => (name, prompt),
+    };
+    let prompt = input::prompt(prompt.or(earlier_prompt), None, config)?;
+    let id = match name.as_deref().map(|name| index::find(&config.home, name)) {
+        Some(Err(error)) if name.as_deref().is_some_and(looks_like_an_id) => return Err(error),
+        found => found.and_then(Result::ok),
+    };
+    let settings = &mut config.settings;
+    let mut sessions = inspect::conversations(&config.home)?.into_iter();
+    let found = sessions.find(|session| match &name {
+        Some(_) => Some(&session.id) == id.as_ref(),
+        None => {
+            let same_provider = settings
+                .model_provider
+                .as_ref()
+                .is_none_or(|provider| *provider == session.provider || session.provider == choice::ENGINE);
+            same_provider && (which.all || Path::new(&session.cwd) == config.cwd)
+        }
+    });
+    if let Some(session) = found.as_ref().filter(|session| {
+        settings.model.is_none() && settings.model_provider.as_ref().is_none_or(|p| *p == session.provider)
+    }) {
+        (settings.model, settings.model_provider) = (Some(session.model.clone()), Some(session.provider.clone()));
+    }
+    let start = match id.or(found.map(|session| session.id)) {
+        Some(id) if copy => Start::Fork(id),
+        Some(id) => Start::Resume(id),
+        None => {
+            config.warnings.push("there is no such session to go on with, so this is a new one".into());
+            Start::New
+        }
+    };
+    Ok((start, prompt))
+}
+
+fn looks_like_an_id(name: &str) -> bool {
+    ledger::is_session_id(name) || name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+}
+
+fn review_prompt(review: Review, prompts: &Prompts, config: &mut Config) -> Result<String> {
+    let target = match (review.base, review.commit) {
+        _ if review.uncommitted => prompts.get("review-uncommitted").into(),
+        (Some(branch), _) => prompts.fill("review-base", &[("branch", &branch)]),
+        (_, Some(commit)) => {
+            let title = review.title.map(|title| format!("{title:?} ")).unwrap_or_default();
+            prompts.fill("review-commit", &[("commit", &commit), ("title", &title)])
+        }
+        (None, None) => prompts.fill("review-custom", &[("request", &input::prompt(review.prompt, None, config)?)]),
+    };
+    Ok(prompts.fill("review", &[("target", &target)]))
+}
+
+/// The file for `-o`. We write it unconfined, so a command must not be able to point it elsewhere.
+struct AnswerFile {
+    path: PathBuf,
+    real: PathBuf,
+    /// Such as /dev/stdout.
+    is_stream: bool,
+}
+
+impl AnswerFile {
+    fn new(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).at("use", path)?;
+        let (real, is_stream) = (sandbox::real_path(&path), fs::metadata(&path).is_ok_and(|found| !found.is_file()));
+        if path.is_dir() || !(is_stream || real.parent().is_some_and(Path::is_dir)) {
+            return Err(Error::new(format!("cannot write the answer to {}", path.display()))
+                .hint("Give -o a file in a folder that exists."));
+        }
+        Ok(Self { is_stream: is_stream || path.starts_with("/dev"), path, real })
+    }
+
+    fn write(&self, answer: &str) -> Result<()> {
+        if sandbox::real_path(&self.path) != self.real {
+            let message = format!(
+                "{} was replaced by a link during the run, so the answer was not written to it",
+                self.path.display()
+            );
+            return Err(Error::new(message).hint("Look at what the link points to, and remove it."));
+        }
+        if self.is_stream {
+            return fs::write(&self.path, answer).at("write", &self.path);
+        }
+        files::write_atomically(&self.real, answer.as_bytes()).map(drop)
+    }
+}

@@ -1,0 +1,104 @@
+//! The command line: turns arguments into requests, and results into output and an exit status.
+
+mod args;
+mod confine;
+mod console;
+mod exec;
+mod inspect;
+mod models;
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::layer::SubscriberExt;
+
+use self::args::{Cli, Command, Shared};
+use crate::cancel::Cancel;
+use crate::config::Config;
+use crate::error::{Context, Result};
+use crate::home::Home;
+
+const FAILURE: u8 = 1;
+
+pub fn run() -> u8 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            console::usage(&usage);
+            return usage.exit_code() as u8;
+        }
+    };
+    start_diagnostics();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start");
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        console::error(&error);
+        FAILURE
+    })
+}
+
+async fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
+    // With a handler, a file size limit fails the write instead of killing us.
+    let _size_limit = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+    match command {
+        Command::Exec(exec) => exec::run(shared, *exec).await,
+        Command::Sandbox(sandbox) => confine::run(shared, *sandbox).await,
+        Command::Models(models) => models::run(shared, models).await,
+        Command::Sessions(listing) => inspect::sessions(listing.json),
+        Command::Audit(args::Audit::Verify { session, listing }) => inspect::verify(session.as_deref(), listing.json),
+        Command::Context(args::Context::Show { session, request, listing }) => {
+            inspect::request(session.as_deref(), request, listing.json)
+        }
+        Command::Config(args::Config::Show(listing)) => {
+            inspect::settings(&load_config(shared, listing.settings)?, listing.json)
+        }
+    }
+}
+
+/// Loads the config and shows its warnings.
+fn load_config(mut shared: Shared, later: args::Settings) -> Result<Config> {
+    shared.settings.extend(later);
+    let config = Config::load(Home::locate()?, &shared.overrides())?;
+    config.warnings.iter().for_each(|warning| console::warning(warning));
+    Ok(config)
+}
+
+/// Turns Ctrl-C, SIGTERM and a closed terminal into an orderly stop.
+fn cancel_on_signals() -> Result<Cancel> {
+    let cancel = Cancel::default();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        if kind == SignalKind::hangup() && ignores_hangup() {
+            continue;
+        }
+        let (mut signals, cancel) = (signal(kind)?, cancel.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            cancel.request();
+        });
+    }
+    Ok(cancel)
+}
+
+/// True under `nohup`, whose user wants the run to go on.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & 1 << (libc::SIGHUP - 1) != 0)
+}
+
+/// Only our own events are shown, since a library's could hold a header or a URL with a key in it.
+fn start_diagnostics() {
+    let level = ["INTERPRETER_LOG", "RUST_LOG"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok()?.parse::<tracing::Level>().ok());
+    if let Some(level) = level {
+        let ours = tracing_subscriber::filter::Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+        let subscriber =
+            tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).finish().with(ours);
+        let _ = tracing::subscriber::set_global_default(subscriber);
+    }
+}

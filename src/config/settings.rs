@@ -1,0 +1,297 @@
+//! Every setting, with its type and default.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Settings {
+    pub model: Option<String>,
+    pub model_provider: Option<String>,
+    pub openai_base_url: Option<String>,
+    pub oss_provider: Option<String>,
+    pub model_context_window: Option<u32>,
+    pub model_max_output_tokens: Option<u32>,
+    pub model_reasoning_effort: Option<String>,
+    pub model_reasoning_summary: Option<String>,
+    pub model_verbosity: Option<String>,
+    pub service_tier: Option<String>,
+    pub tool_style: ToolStyle,
+    pub tool_output_token_limit: Option<usize>,
+    pub developer_instructions: Option<String>,
+    pub model_instructions_file: Option<PathBuf>,
+    pub compact_prompt: Option<String>,
+    pub project_doc_max_bytes: usize,
+    pub project_doc_fallback_filenames: Vec<String>,
+    pub project_root_markers: Vec<String>,
+    pub approval_policy: Option<ApprovalPolicy>,
+    pub sandbox_mode: Option<SandboxMode>,
+    pub default_permissions: Option<String>,
+    pub profile: Option<String>,
+    pub sandbox_workspace_write: WorkspaceWrite,
+    pub shell_environment_policy: EnvironmentPolicy,
+    pub projects: BTreeMap<String, Project>,
+    pub model_providers: BTreeMap<String, Provider>,
+    pub model_catalog: BTreeMap<String, CatalogEntry>,
+    pub tools: Tools,
+    pub features: BTreeMap<String, serde_json::Value>,
+    pub engine: Engine,
+    pub limits: Limits,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            model_provider: None,
+            openai_base_url: None,
+            oss_provider: None,
+            model_context_window: None,
+            model_max_output_tokens: None,
+            model_reasoning_effort: None,
+            model_reasoning_summary: None,
+            model_verbosity: None,
+            service_tier: None,
+            tool_style: ToolStyle::Auto,
+            tool_output_token_limit: None,
+            developer_instructions: None,
+            model_instructions_file: None,
+            compact_prompt: None,
+            project_doc_max_bytes: 32_768,
+            project_doc_fallback_filenames: Vec::new(),
+            project_root_markers: vec![".git".into()],
+            approval_policy: None,
+            sandbox_mode: None,
+            default_permissions: None,
+            profile: None,
+            sandbox_workspace_write: WorkspaceWrite::default(),
+            shell_environment_policy: EnvironmentPolicy::default(),
+            projects: BTreeMap::new(),
+            model_providers: BTreeMap::new(),
+            model_catalog: BTreeMap::new(),
+            tools: Tools::default(),
+            features: BTreeMap::new(),
+            engine: Engine::default(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToolStyle {
+    Auto,
+    Native,
+    CodeBlocks,
+}
+
+/// Strictest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum SandboxMode {
+    ReadOnly,
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ApprovalPolicy {
+    Untrusted,
+    #[serde(alias = "on-failure")]
+    OnRequest,
+    Never,
+    Granular(BTreeMap<String, bool>),
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct WorkspaceWrite {
+    pub writable_roots: Vec<PathBuf>,
+    pub network_access: bool,
+    /// Accepted for compatibility: the real temp folders are never writable.
+    pub exclude_tmpdir_env_var: bool,
+    pub exclude_slash_tmp: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct EnvironmentPolicy {
+    pub inherit: Inherit,
+    pub ignore_default_excludes: Option<bool>,
+    pub exclude: Vec<String>,
+    pub set: BTreeMap<String, String>,
+    pub include_only: Vec<String>,
+    pub filters: BTreeMap<String, Filter>,
+    /// Names that reach commands although they look like secrets.
+    pub pass: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Inherit {
+    #[default]
+    All,
+    Core,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Filter {
+    Include,
+    Exclude,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Project {
+    pub trust_level: Option<TrustLevel>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TrustLevel {
+    Trusted,
+    Untrusted,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WireApi {
+    #[default]
+    Responses,
+    Chat,
+    Messages,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Provider {
+    pub name: Option<String>,
+    pub base_url: Option<String>,
+    pub wire_api: WireApi,
+    pub env_key: Option<String>,
+    pub experimental_bearer_token: Option<String>,
+    pub requires_openai_auth: bool,
+    pub query_params: BTreeMap<String, String>,
+    pub http_headers: BTreeMap<String, String>,
+    pub env_http_headers: BTreeMap<String, String>,
+    pub request_max_retries: u32,
+    pub stream_max_retries: u32,
+    pub stream_idle_timeout_ms: u64,
+    pub first_byte_timeout_ms: u64,
+}
+
+impl Default for Provider {
+    fn default() -> Self {
+        Self {
+            name: None,
+            base_url: None,
+            wire_api: WireApi::Responses,
+            env_key: None,
+            experimental_bearer_token: None,
+            requires_openai_auth: false,
+            query_params: BTreeMap::new(),
+            http_headers: BTreeMap::new(),
+            env_http_headers: BTreeMap::new(),
+            request_max_retries: 4,
+            stream_max_retries: 5,
+            stream_idle_timeout_ms: 300_000,
+            first_byte_timeout_ms: 600_000,
+        }
+    }
+}
+
+/// A model that `models pull` can fetch, pinned file by file.
+#[derive(Debug, Clone, Deserialize, Serialize)]
+pub struct CatalogEntry {
+    pub repository: String,
+    pub revision: String,
+    pub license: String,
+    #[serde(default)]
+    pub description: String,
+    pub files: Vec<PinnedFile>,
+    /// Set where the publisher ships safetensors, which are converted after the download.
+    pub convert: Option<Conversion>,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+pub struct PinnedFile {
+    pub name: String,
+    pub bytes: u64,
+    pub sha256: String,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+pub struct Conversion {
+    pub quantization: Quantization,
+    /// llama.cpp's name for the way text is split before tokenizing.
+    pub pretokenizer: String,
+    /// The digest of the converted file.
+    pub sha256: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quantization {
+    Q4_0,
+    Q8_0,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Tools {
+    pub shell: bool,
+    pub write_stdin: bool,
+    pub read_file: bool,
+    pub write_file: bool,
+    pub edit_file: bool,
+}
+
+impl Default for Tools {
+    fn default() -> Self {
+        Self { shell: true, write_stdin: true, read_file: true, write_file: true, edit_file: true }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Engine {
+    /// Every core when unset.
+    pub threads: Option<std::num::NonZeroU16>,
+    /// Keeps to AVX2 on a CPU that also has AVX-512.
+    pub avx2_only: bool,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Limits {
+    pub prompt_bytes: u64,
+    pub reply_bytes: u64,
+    pub config_bytes: u64,
+    pub file_bytes: u64,
+    pub recorded_output_bytes: u64,
+    pub command_timeout_ms: u64,
+    pub steps: u32,
+    pub stdin_wait_ms: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            prompt_bytes: 16 * MIB,
+            reply_bytes: 16 * MIB,
+            config_bytes: 4 * MIB,
+            file_bytes: 64 * MIB,
+            recorded_output_bytes: 16 * MIB,
+            command_timeout_ms: 600_000,
+            steps: 1_000,
+            stdin_wait_ms: 3_000,
+        }
+    }
+}

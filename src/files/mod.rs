@@ -1,0 +1,145 @@
+//! The file tools. They run as a role of this binary inside the sandbox, one request to a process.
+
+mod atomic;
+mod document;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::atomic::write as write_atomically;
+use self::document::{Document, Mismatch};
+use crate::error::Error;
+use crate::{digest, text};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub path: PathBuf,
+    #[serde(flatten)]
+    pub operation: Operation,
+    pub size_limit: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "operation", rename_all = "snake_case")]
+pub enum Operation {
+    Read {
+        first_line: usize,
+        lines: Option<usize>,
+        byte_limit: usize,
+    },
+    /// `seen` is the digest of the file as the model last knew it.
+    Write {
+        content: String,
+        seen: Option<String>,
+    },
+    Edit {
+        old: String,
+        new: String,
+        replace_all: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Outcome {
+    Read { text: String, first: usize, last: usize, total: usize, cut_line: bool, lossy: bool, sha256: String },
+    Written { created: bool, broke_link: bool, sha256: String },
+    Failed(Failure),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Failure {
+    Missing { near: Option<PathBuf> },
+    PastEnd { total: usize },
+    Binary,
+    Unread,
+    Changed,
+    NotUtf8,
+    OldEmpty,
+    OldAbsent,
+    OldRepeated { count: usize },
+    Other(String),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+/// The role's entry point: a `Request` on standard input, an `Outcome` on standard output.
+pub fn serve() -> u8 {
+    let answer = || {
+        let request = serde_json::from_reader(io::BufReader::new(io::stdin().lock()))?;
+        let outcome = perform(&request).unwrap_or_else(Outcome::Failed);
+        let mut output = io::stdout().lock();
+        io::Write::write_all(&mut output, &serde_json::to_vec(&outcome)?).and_then(|()| io::Write::flush(&mut output))
+    };
+    answer().is_err().into()
+}
+
+fn perform(Request { path, operation, size_limit }: &Request) -> Result<Outcome, Failure> {
+    let existing = text::read_limited(path, *size_limit, "limits.file_bytes")?;
+    let parse = |bytes| Document::parse(bytes).ok_or(Failure::Binary);
+    let replacement = match (operation, existing.as_deref()) {
+        (Operation::Write { content, .. }, None) => content.clone().into_bytes(),
+        (_, None) => return Err(Failure::Missing { near: near_match(path) }),
+        (Operation::Read { first_line, lines, byte_limit }, Some(bytes)) => {
+            return read(&parse(bytes)?, *first_line, *lines, *byte_limit, digest::of(bytes));
+        }
+        (Operation::Write { content, seen }, Some(bytes)) => match seen {
+            None if !bytes.is_empty() => return Err(Failure::Unread),
+            Some(seen) if *seen != digest::of(bytes) => return Err(Failure::Changed),
+            _ => parse(bytes)?.replaced_by(content)?,
+        },
+        (Operation::Edit { old, new, replace_all }, Some(bytes)) => parse(bytes)?.edited(old, new, *replace_all)?,
+    };
+    let broke_link = write_atomically(path, &replacement)?;
+    Ok(Outcome::Written { created: existing.is_none(), broke_link, sha256: digest::of(&replacement) })
+}
+
+impl From<Mismatch> for Failure {
+    fn from(mismatch: Mismatch) -> Self {
+        match mismatch {
+            Mismatch::NotUtf8 => Self::NotUtf8,
+            Mismatch::Empty => Self::OldEmpty,
+            Mismatch::Found(0) => Self::OldAbsent,
+            Mismatch::Found(count) => Self::OldRepeated { count },
+        }
+    }
+}
+
+fn read(
+    document: &Document<'_>,
+    first: usize,
+    lines: Option<usize>,
+    limit: usize,
+    sha256: String,
+) -> Result<Outcome, Failure> {
+    let (whole, lossy) = document.text();
+    let total = whole.split_inclusive('\n').count();
+    if first > total.max(1) {
+        return Err(Failure::PastEnd { total });
+    }
+    let (mut text, mut last, mut cut_line) = (String::new(), first.saturating_sub(1), false);
+    for line in whole.split_inclusive('\n').skip(last).take(lines.unwrap_or(usize::MAX)) {
+        if text.len() + line.len() > limit {
+            cut_line = text.is_empty();
+            text.push_str(if cut_line { text::head(line, limit) } else { "" });
+            break;
+        }
+        text.push_str(line);
+        last += 1;
+    }
+    Ok(Outcome::Read { text, first, last, total, cut_line, lossy, sha256 })
+}
+
+/// A sibling with nearly this name, such as one with a narrow space where the model typed a plain one.
+fn near_match(path: &Path) -> Option<PathBuf> {
+    let (folder, wanted) = (path.parent()?, path.file_name()?.to_str()?.to_lowercase());
+    let names =
+        std::fs::read_dir(folder).ok()?.flatten().take(10_000).filter_map(|entry| entry.file_name().into_string().ok());
+    let scored = names.map(|name| (strsim::damerau_levenshtein(&wanted, &name.to_lowercase()), name));
+    scored.min().filter(|(distance, _)| *distance <= (wanted.len() / 5).min(3)).map(|(_, name)| folder.join(name))
+}

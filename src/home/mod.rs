@@ -1,0 +1,98 @@
+//! The state folder and where things are in it.
+
+pub mod digests;
+pub mod durable;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, Result};
+
+pub const UNWRITABLE_HINT: &str = "Make the home writable, or set INTERPRETER_HOME to a folder that is.";
+
+#[derive(Debug, Clone)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// Finds the home without creating it.
+    pub fn locate() -> Result<Self> {
+        let root = match env::var_os("INTERPRETER_HOME").filter(|value| !value.is_empty()) {
+            Some(path) => PathBuf::from(path),
+            None => user_home()
+                .ok_or_else(|| Error::new("cannot find your home folder").hint("Set HOME or INTERPRETER_HOME."))?
+                .join(".openinterpreter"),
+        };
+        let root = std::path::absolute(&root).at("resolve", &root)?;
+        if root.exists() && !root.is_dir() {
+            let message = format!("the home {} is not a folder", root.display());
+            return Err(Error::new(message).hint("Set INTERPRETER_HOME to a folder."));
+        }
+        Ok(Self::at(root))
+    }
+
+    pub fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn identity(&self) -> PathBuf {
+        self.root.join("identity")
+    }
+
+    pub fn catalog(&self) -> PathBuf {
+        self.root.join("ledger/catalog.jsonl")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.root.join("ledger/sessions")
+    }
+
+    pub fn session(&self, id: &str) -> PathBuf {
+        self.sessions().join(format!("{id}.jsonl"))
+    }
+
+    /// Each chain has its own blobs, so that one session can be erased whole.
+    pub fn blobs(&self, chain: &str) -> PathBuf {
+        self.root.join("blobs").join(chain)
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.root.join("index.sqlite")
+    }
+
+    pub fn models(&self) -> PathBuf {
+        self.root.join("models")
+    }
+
+    pub fn prompts(&self) -> PathBuf {
+        self.root.join("prompts")
+    }
+
+    /// Safe to delete at any time.
+    pub fn cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    /// One folder for each live sandbox.
+    pub fn runs(&self) -> PathBuf {
+        self.root.join("run")
+    }
+}
+
+pub fn user_home() -> Option<PathBuf> {
+    env::home_dir().filter(|path| path.is_absolute())
+}
+
+/// Expands a leading `~` and makes the path absolute, starting from `base`.
+pub fn resolve(path: &Path, base: &Path) -> PathBuf {
+    let full = match (path.strip_prefix("~"), user_home()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    };
+    full.components().collect()
+}

@@ -1,0 +1,115 @@
+//! Large values, kept beside a chain under their digest so that its lines stay short.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::digest;
+use crate::error::{Context, Error, Result};
+use crate::home::durable;
+
+const LONGEST_INLINE: usize = 32 * 1024;
+
+/// An element of an entry's `blobs` list.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reference {
+    /// A JSON pointer into the entry's data, where `null` stands in for the value.
+    pub field: String,
+    pub sha256: String,
+    pub bytes: u64,
+}
+
+pub struct Blobs(pub PathBuf);
+
+impl Blobs {
+    /// Moves every long string in `data` to a blob.
+    pub fn move_long_strings(&self, data: &mut Value) -> Result<()> {
+        let mut moved = Vec::new();
+        self.visit(data, &mut String::new(), &mut moved)?;
+        moved.into_iter().try_for_each(|reference| list(data, reference))
+    }
+
+    fn visit(&self, value: &mut Value, pointer: &mut String, moved: &mut Vec<Reference>) -> Result<()> {
+        let children: Vec<(String, &mut Value)> = match value {
+            Value::String(text) if text.len() > LONGEST_INLINE => {
+                moved.push(self.store(pointer, text.as_bytes())?);
+                *value = Value::Null;
+                return Ok(());
+            }
+            Value::Array(items) => items.iter_mut().enumerate().map(|(n, item)| (n.to_string(), item)).collect(),
+            Value::Object(map) => map.iter_mut().map(|(k, v)| (k.replace('~', "~0").replace('/', "~1"), v)).collect(),
+            _ => return Ok(()),
+        };
+        let length = pointer.len();
+        for (name, child) in children {
+            pointer.extend(["/", &name]);
+            self.visit(child, pointer, moved)?;
+            pointer.truncate(length);
+        }
+        Ok(())
+    }
+
+    /// Sets `field` to bytes that may not be text. They stay inline if they are short and are.
+    pub fn attach(&self, data: &mut Value, field: &str, bytes: &[u8]) -> Result<()> {
+        let inline = Some(bytes).filter(|bytes| bytes.len() <= LONGEST_INLINE).and_then(|b| str::from_utf8(b).ok());
+        data[field] = inline.into();
+        if inline.is_none() {
+            list(data, self.store(&format!("/{field}"), bytes)?)?;
+        }
+        Ok(())
+    }
+
+    fn store(&self, field: &str, bytes: &[u8]) -> Result<Reference> {
+        let reference = Reference { field: field.into(), sha256: digest::of(bytes), bytes: bytes.len() as u64 };
+        if self.check(&reference).is_err() {
+            durable::write(&self.0.join(&reference.sha256), bytes)?;
+        }
+        Ok(reference)
+    }
+
+    /// Puts blobs back in place, except a command's full output, which only an auditor reads.
+    pub fn restore(&self, data: &mut Value) -> Result<()> {
+        for reference in references(data)?.iter().filter(|reference| reference.field != "/output") {
+            let path = self.path(reference)?;
+            let bytes = fs::read(&path).at("read the blob", &path)?;
+            matches(reference, &digest::of(&bytes))?;
+            if let Some(slot) = data.pointer_mut(&reference.field) {
+                *slot = String::from_utf8_lossy(&bytes).into();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_all(&self, data: &Value) -> Result<()> {
+        references(data)?.iter().try_for_each(|reference| self.check(reference))
+    }
+
+    fn check(&self, reference: &Reference) -> Result<()> {
+        let path = self.path(reference)?;
+        matches(reference, &File::open(&path).and_then(digest::of_reader).at("read the blob", &path)?)
+    }
+
+    fn path(&self, reference: &Reference) -> Result<PathBuf> {
+        if !digest::is_valid(&reference.sha256) {
+            return Err(Error::new("a blob's name is not a digest"));
+        }
+        Ok(self.0.join(&reference.sha256))
+    }
+}
+
+fn matches(reference: &Reference, found: &str) -> Result<()> {
+    if found == reference.sha256 { Ok(()) } else { Err(Error::new(format!("blob {} was changed", reference.sha256))) }
+}
+
+fn references(data: &Value) -> Result<Vec<Reference>> {
+    data.get("blobs").map_or(Ok(Vec::new()), |list| Ok(Vec::deserialize(list)?))
+}
+
+fn list(data: &mut Value, reference: Reference) -> Result<()> {
+    let mut all = references(data)?;
+    all.push(reference);
+    data["blobs"] = serde_json::to_value(all)?;
+    Ok(())
+}

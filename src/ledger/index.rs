@@ -1,0 +1,170 @@
+//! A SQLite list of sessions. The record is the truth: rows are refreshed from it, and a bad index is rebuilt.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, params};
+use serde::Serialize;
+
+use super::entry::{Entry, Kind};
+use super::{is_session_id, verify};
+use crate::error::{Context, Error, Result};
+use crate::home::Home;
+use crate::text;
+
+/// Stored as `user_version`. An index of any other version is rebuilt.
+const VERSION: u32 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS sessions (
+        id TEXT PRIMARY KEY, source TEXT NOT NULL, started TEXT NOT NULL, updated TEXT NOT NULL, cwd TEXT NOT NULL,
+        provider TEXT NOT NULL, model TEXT NOT NULL, title TEXT NOT NULL, bytes INTEGER NOT NULL
+    ) WITHOUT ROWID";
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Summary {
+    pub id: String,
+    /// The command that started it.
+    pub source: String,
+    pub started: String,
+    pub updated: String,
+    pub cwd: String,
+    pub provider: String,
+    pub model: String,
+    pub title: String,
+}
+
+/// Every session, the most recently used first.
+pub fn sessions(home: &Home) -> Result<Vec<Summary>> {
+    if !home.sessions().exists() {
+        return Ok(Vec::new());
+    }
+    let ids = verify::session_files(home)?;
+    let list = |database: &mut Connection| {
+        refresh(database, home, ids.iter().map(String::as_str).filter(|id| is_session_id(id)))?;
+        select(database)
+    };
+    // A home that cannot be written can still be read.
+    with_index(home, list).or_else(|_| Ok(list(&mut prepare(Connection::open_in_memory()?)?)?))
+}
+
+/// The full id of the session that `prefix` begins.
+pub fn find(home: &Home, prefix: &str) -> Result<String> {
+    let prefix = prefix.to_ascii_lowercase();
+    if is_session_id(&prefix) && home.session(&prefix).exists() {
+        return Ok(prefix);
+    }
+    let mut found = verify::session_files(home)?.into_iter().filter(|id| !prefix.is_empty() && id.starts_with(&prefix));
+    let problem = match (found.next(), found.next()) {
+        (Some(id), None) => return Ok(id),
+        (None, _) => format!("there is no session `{prefix}`"),
+        (Some(_), Some(_)) => format!("several sessions start with `{prefix}`"),
+    };
+    Err(Error::new(problem).hint("List them with `interpreter sessions`."))
+}
+
+/// Brings one session's row up to date.
+pub fn update(home: &Home, id: &str) -> Result<()> {
+    with_index(home, |database| store(database, home, id))
+}
+
+pub fn forget(home: &Home, id: &str) -> Result<()> {
+    with_index(home, |database| database.execute("DELETE FROM sessions WHERE id = ?1", [id]).map(drop))
+}
+
+fn with_index<T>(home: &Home, work: impl Fn(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+    let path = home.index();
+    let attempt = || work(&mut prepare(Connection::open(&path)?)?);
+    let is_busy = |cause: &rusqlite::Error| cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+    match attempt() {
+        Err(cause) if !is_busy(&cause) && fs::remove_file(&path).is_ok() => attempt(),
+        other => other,
+    }
+    .at("update", &path)
+}
+
+fn prepare(database: Connection) -> rusqlite::Result<Connection> {
+    database.busy_timeout(Duration::from_secs(5))?;
+    // Losing the index loses nothing, and an erased title must not linger in a free page or a journal.
+    database.execute_batch("PRAGMA synchronous = OFF; PRAGMA secure_delete = ON; PRAGMA journal_mode = MEMORY")?;
+    match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
+        VERSION => {}
+        0 => database.execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA}; PRAGMA user_version = {VERSION}; COMMIT"))?,
+        _ => return Err(rusqlite::Error::InvalidQuery),
+    }
+    Ok(database)
+}
+
+fn refresh<'a>(database: &mut Connection, home: &Home, ids: impl Iterator<Item = &'a str>) -> rusqlite::Result<()> {
+    let batch = database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    let mut indexed: HashMap<String, i64> = batch
+        .prepare("SELECT id, bytes FROM sessions")?
+        .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .collect::<rusqlite::Result<_>>()?;
+    for id in ids {
+        if indexed.remove(id) != length(home, id) {
+            store(&batch, home, id)?;
+        }
+    }
+    for gone in indexed.keys() {
+        batch.execute("DELETE FROM sessions WHERE id = ?1", [gone])?;
+    }
+    batch.commit()
+}
+
+fn length(home: &Home, id: &str) -> Option<i64> {
+    fs::metadata(home.session(id)).ok()?.len().try_into().ok()
+}
+
+fn store(database: &Connection, home: &Home, id: &str) -> rusqlite::Result<()> {
+    let (Some(bytes), Some(row)) = (length(home, id), summarize(home, id)) else { return Ok(()) };
+    database.execute(
+        "INSERT OR REPLACE INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+        params![id, row.source, row.started, row.updated, row.cwd, row.provider, row.model, row.title, bytes],
+    )?;
+    Ok(())
+}
+
+/// Reads without verifying: whoever uses a session verifies it then.
+fn summarize(home: &Home, id: &str) -> Option<Summary> {
+    let mut row = Summary::default();
+    for line in BufReader::new(File::open(home.session(id)).ok()?).split(b'\n').map_while(Result::ok) {
+        let start = &line[..line.len().min(200)];
+        let wanted = [r#""kind":"session""#, r#""kind":"message""#, r#""kind":"seal""#];
+        if !wanted.iter().any(|kind| memchr::memmem::find(start, kind.as_bytes()).is_some()) {
+            continue;
+        }
+        let Ok(entry) = serde_json::from_slice::<Entry>(&line) else { continue };
+        if entry.kind == Kind::Session {
+            for (field, name) in [(&mut row.cwd, "cwd"), (&mut row.provider, "provider"), (&mut row.model, "model")] {
+                entry.text(name).clone_into(field);
+            }
+            if row.started.is_empty() {
+                (row.source, row.started) = (entry.text("source").to_owned(), entry.time.clone());
+            }
+        } else if row.title.is_empty() && entry.text("role") == "user" {
+            row.title = text::summary(entry.text("text"), 80);
+        }
+        row.updated = entry.time;
+    }
+    (!row.started.is_empty()).then_some(row)
+}
+
+fn select(database: &Connection) -> rusqlite::Result<Vec<Summary>> {
+    let mut query = database.prepare("SELECT * FROM sessions ORDER BY updated DESC, id DESC")?;
+    let rows = query.query_map([], |row| {
+        Ok(Summary {
+            id: row.get("id")?,
+            source: row.get("source")?,
+            started: row.get("started")?,
+            updated: row.get("updated")?,
+            cwd: row.get("cwd")?,
+            provider: row.get("provider")?,
+            model: row.get("model")?,
+            title: row.get("title")?,
+        })
+    })?;
+    rows.collect()
+}

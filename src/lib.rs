@@ -1,0 +1,49 @@
+//! A computer agent that can be checked: confined, on the record, with any model.
+//!
+//! `docs/development.md` maps the modules. Imports point down that map, except that the modules
+//! with effects name the gate's `Permit`, which they consume.
+
+mod agent;
+mod cancel;
+mod cli;
+mod config;
+mod digest;
+mod error;
+mod files;
+mod gate;
+mod home;
+mod identity;
+mod ledger;
+mod model;
+mod net;
+mod prompts;
+mod sandbox;
+mod text;
+mod tools;
+
+/// Picks this process's role, before any thread starts, and returns its exit status.
+pub fn run() -> u8 {
+    let arguments: Vec<String> =
+        std::env::args_os().skip(1).map_while(|argument| argument.into_string().ok()).collect();
+    match arguments.as_slice() {
+        // It holds no rights of its own, and an emulator can test it only when it is started directly.
+        [role] if role == sandbox::ENGINE_ROLE => confined_role(role),
+        _ => sandbox::helper::run(&arguments, confined_role).unwrap_or_else(cli::run),
+    }
+}
+
+fn confined_role(role: &str) -> u8 {
+    match role {
+        sandbox::FILES_ROLE => files::serve(),
+        #[cfg(feature = "engine")]
+        sandbox::ENGINE_ROLE => model::engine::worker::serve(),
+        _ => 127,
+    }
+}
+
+/// Property tests take the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,138 @@
+//! A conversation as every wire and the engine see it.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::tools::Spec;
+
+/// Everything that one request is made from.
+#[derive(Clone, Copy)]
+pub struct Prompt<'a> {
+    pub system: &'a str,
+    pub items: &'a [Item],
+    /// How many of `items` are examples that open every conversation.
+    pub examples: usize,
+    pub tools: &'a [Spec],
+    pub expect: Expect<'a>,
+}
+
+/// The form that a reply must take, apart from calls to `tools`.
+#[derive(Clone, Copy)]
+pub enum Expect<'a> {
+    Text,
+    CodeBlock,
+    Json(&'a Value),
+}
+
+impl<'a> Expect<'a> {
+    pub fn schema(self) -> Option<&'a Value> {
+        if let Self::Json(schema) = self { Some(schema) } else { None }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Item {
+    User { text: String, images: Vec<Image> },
+    Assistant(Reply),
+    Result { call_id: String, text: String, failed: bool },
+}
+
+impl Item {
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), images: Vec::new() }
+    }
+
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::Assistant(Reply { text: text.into(), ..Reply::default() })
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Image {
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    pub text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    pub calls: Vec<Call>,
+    /// Signed or encrypted reasoning, which goes back unchanged, and only to the model that wrote it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sealed_reasoning: Vec<Value>,
+    /// `provider/model`.
+    pub author: String,
+    pub usage: Usage,
+    /// It ran into a limit on its length.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut_off: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, valid or not.
+    pub arguments: String,
+    /// What the server wants back with this call.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub extra: Value,
+}
+
+impl Call {
+    pub fn new_id() -> String {
+        format!("call_{}", &uuid::Uuid::now_v7().simple().to_string()[16..])
+    }
+
+    /// Servers refuse a history that holds broken arguments, so those are replayed as none.
+    pub fn replayed_arguments(&self) -> &str {
+        let is_object = self.arguments.trim_start().starts_with('{');
+        if is_object && serde_json::from_str::<serde::de::IgnoredAny>(&self.arguments).is_ok() {
+            &self.arguments
+        } else {
+            "{}"
+        }
+    }
+
+    /// They refuse an odd name too.
+    pub fn replayed_name(&self) -> Cow<'_, str> {
+        let fits = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        match self.name.as_str() {
+            "" => "unnamed".into(),
+            name if name.len() <= 64 && name.chars().all(fits) => name.into(),
+            name => name.chars().take(64).map(|c| if fits(c) { c } else { '_' }).collect(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Cached ones included.
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub cache_write_input_tokens: u64,
+    pub output_tokens: u64,
+    pub reasoning_output_tokens: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_input_tokens = self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.cache_write_input_tokens = self.cache_write_input_tokens.saturating_add(more.cache_write_input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.reasoning_output_tokens = self.reasoning_output_tokens.saturating_add(more.reasoning_output_tokens);
+    }
+}

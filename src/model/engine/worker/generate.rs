@@ -1,0 +1,226 @@
+//! Reads a prompt and writes a reply, redoing as little as it can of what was read before.
+
+use std::fs;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use llama_cpp_2::context::LlamaContext;
+use llama_cpp_2::context::params::LlamaContextParams;
+use llama_cpp_2::context::session::LlamaStateSeqFlags;
+use llama_cpp_2::llama_backend::LlamaBackend;
+use llama_cpp_2::llama_batch::LlamaBatch;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::sampling::LlamaSampler;
+use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::token::data::LlamaTokenData;
+use llama_cpp_2::token::data_array::LlamaTokenDataArray;
+
+use super::ffi;
+use super::template::BREAK;
+use crate::digest;
+use crate::error::{Error, Result};
+use crate::model::Usage;
+use crate::model::engine::protocol::{Load, Response};
+use crate::text::{self, Utf8Stream};
+
+/// A context's memory is cleared when it is made, so it starts small and doubles as needed.
+const FIRST_CONTEXT: u32 = 1024;
+const LARGEST_DEFAULT_WINDOW: u32 = 32_768;
+const BATCH: usize = 512;
+/// Prompts that begin with the same this many bytes share one saved prefix.
+const PREFIX_NAME_BYTES: usize = 200;
+
+pub struct Generator<'a> {
+    backend: &'a LlamaBackend,
+    model: &'a LlamaModel,
+    context: LlamaContext<'a>,
+    /// The tokens that `context` has read.
+    seen: Vec<LlamaToken>,
+    window: u32,
+    threads: i32,
+    cache: PathBuf,
+    instructions: &'static str,
+}
+
+impl<'a> Generator<'a> {
+    pub fn new(
+        backend: &'a LlamaBackend,
+        model: &'a LlamaModel,
+        load: &Load,
+        instructions: &'static str,
+    ) -> Result<Self> {
+        let window = load.context_window.unwrap_or(model.n_ctx_train().min(LARGEST_DEFAULT_WINDOW));
+        let threads = load.threads.into();
+        let context = new_context(backend, model, FIRST_CONTEXT, threads)?;
+        Ok(Self { backend, model, context, seen: Vec::new(), window, threads, cache: load.cache.clone(), instructions })
+    }
+
+    pub fn run(
+        &mut self,
+        text: &str,
+        fixed_text: &str,
+        grammar: Option<&str>,
+        max_tokens: u32,
+        mut send: impl FnMut(String) -> Result<()>,
+    ) -> Result<Response> {
+        let prompt = self.tokenize(text);
+        let room = (self.window as usize).saturating_sub(prompt.len());
+        if prompt.is_empty() || room == 0 {
+            let message =
+                format!("the conversation is {} tokens, and the model's window holds {}", prompt.len(), self.window);
+            return Err(Error::new(message).hint("Start a new session, send less, or raise `model_context_window`."));
+        }
+        let grammar = grammar.map(|rules| LlamaSampler::grammar(self.model, rules, "root")).transpose();
+        let mut grammar = grammar
+            .map_err(|_| ffi::first_error().within("cannot use the grammar").hint("Simplify the output schema."))?;
+
+        let started = Instant::now();
+        let cached = self.read_prompt(&prompt, fixed_text)?;
+        let read_seconds = started.elapsed().as_secs_f64();
+
+        let vocabulary = self.model.vocab();
+        let (mut stream, mut written, mut cut_off) = (Utf8Stream::default(), 0, true);
+        while written < room.min(max_tokens as usize) {
+            let Some(token) = self.pick(grammar.as_mut()).filter(|token| !vocabulary.is_eog(*token)) else {
+                cut_off = false;
+                break;
+            };
+            send(stream.push(&vocabulary.token_to_piece(token, true, None)))?;
+            self.read(&[token])?;
+            written += 1;
+        }
+        let usage = Usage {
+            input_tokens: prompt.len() as u64,
+            cached_input_tokens: cached as u64,
+            output_tokens: written as u64,
+            ..Usage::default()
+        };
+        Ok(Response::Done {
+            usage,
+            cut_off,
+            read_seconds,
+            write_seconds: started.elapsed().as_secs_f64() - read_seconds,
+        })
+    }
+
+    fn tokenize(&self, text: &str) -> Vec<LlamaToken> {
+        let vocabulary = self.model.vocab();
+        let parts = text.split(BREAK).enumerate();
+        let mut tokens: Vec<LlamaToken> =
+            parts.flat_map(|(n, part)| vocabulary.tokenize(part.as_bytes(), n == 0, true)).collect();
+        // Both the template and the tokenizer may have added the first token.
+        if tokens.starts_with(&[vocabulary.bos(); 2]) {
+            tokens.remove(0);
+        }
+        tokens
+    }
+
+    /// Returns how many tokens came from a cache.
+    fn read_prompt(&mut self, prompt: &[LlamaToken], fixed_text: &str) -> Result<usize> {
+        self.make_room(prompt.len())?;
+        let name = digest::of(format!("{}{}", self.instructions, text::head(fixed_text, PREFIX_NAME_BYTES)).as_bytes());
+        let saved = self.cache.join(format!("{name}.state"));
+        let first_use = self.seen.is_empty();
+        if first_use && saved.exists() {
+            let capacity = self.context.n_ctx() as usize;
+            self.seen =
+                self.context.state_seq_load_file(&saved, 0, capacity).map(|(tokens, _)| tokens).unwrap_or_default();
+        }
+        // The last token is always read again, since its logits are needed.
+        let before_last = &prompt[..prompt.len() - 1];
+        self.forget_after(shared_length(&self.seen, before_last));
+        let cached = self.seen.len();
+
+        let fixed = shared_length(&self.tokenize(fixed_text), before_last);
+        if first_use && cached < fixed {
+            self.read(&prompt[cached..fixed])?;
+            // A prefix that cannot be saved costs only time.
+            if let Ok(draft) = tempfile::NamedTempFile::new_in(&self.cache)
+                && self.context.state_seq_save_file(draft.path(), 0, &self.seen).is_ok()
+                && draft.as_file().sync_data().is_ok()
+            {
+                let _ = fs::rename(draft.path(), &saved);
+            }
+        }
+        self.read(&prompt[self.seen.len()..])?;
+        Ok(cached)
+    }
+
+    fn forget_after(&mut self, length: usize) {
+        self.seen.truncate(length);
+        // Recurrent models can only forget everything.
+        if length == 0 || !matches!(self.context.clear_kv_cache_seq(Some(0), Some(length as u32), None), Ok(true)) {
+            self.context.clear_kv_cache();
+            self.seen.clear();
+        }
+    }
+
+    fn read(&mut self, tokens: &[LlamaToken]) -> Result<()> {
+        self.make_room(self.seen.len() + tokens.len())?;
+        for chunk in tokens.chunks(BATCH) {
+            let mut batch = LlamaBatch::new(chunk.len(), 1);
+            for (offset, token) in chunk.iter().enumerate() {
+                let position = (self.seen.len() + offset) as i32;
+                batch
+                    .add(*token, position, &[0], offset + 1 == chunk.len())
+                    .map_err(|cause| Error::new(cause.to_string()))?;
+            }
+            self.context
+                .decode(&mut batch)
+                .map_err(|_| ffi::first_error().within("the engine cannot run this model"))?;
+            self.seen.extend_from_slice(chunk);
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, tokens: usize) -> Result<()> {
+        if tokens <= self.context.n_ctx() as usize {
+            return Ok(());
+        }
+        let size = (tokens as u32).next_power_of_two().min(self.window);
+        let state = self.context.state_seq_get(0, LlamaStateSeqFlags::empty());
+        self.context = new_context(self.backend, self.model, size, self.threads)?;
+        if !self.seen.is_empty() && !state.is_ok_and(|state| self.context.state_seq_set(&state, 0).is_ok()) {
+            self.context.clear_kv_cache();
+            let seen = std::mem::take(&mut self.seen);
+            self.read(&seen)?;
+        }
+        Ok(())
+    }
+
+    /// The likeliest token that the grammar allows, so that the same prompt gives the same reply.
+    fn pick(&self, grammar: Option<&mut LlamaSampler>) -> Option<LlamaToken> {
+        let all =
+            || (0..).zip(self.context.get_logits()).map(|(id, logit)| LlamaTokenData::new(LlamaToken(id), *logit, 0.0));
+        let likeliest = |candidates: &mut dyn Iterator<Item = LlamaTokenData>| {
+            candidates.filter(|candidate| candidate.logit().is_finite()).max_by(|a, b| a.logit().total_cmp(&b.logit()))
+        };
+        let favourite = likeliest(&mut all())?;
+        let Some(grammar) = grammar else { return Some(favourite.id()) };
+        let allowed = |candidates: Vec<LlamaTokenData>| {
+            let mut candidates = LlamaTokenDataArray::new(candidates, false);
+            grammar.apply(&mut candidates);
+            likeliest(&mut candidates.data.into_iter())
+        };
+        // Testing the whole vocabulary is slow, and the favourite nearly always passes.
+        let token = allowed(vec![favourite]).or_else(|| allowed(all().collect()))?.id();
+        grammar.accept(token);
+        Some(token)
+    }
+}
+
+fn new_context<'a>(backend: &LlamaBackend, model: &'a LlamaModel, size: u32, threads: i32) -> Result<LlamaContext<'a>> {
+    let parameters = LlamaContextParams::default()
+        .with_n_ctx(NonZeroU32::new(size))
+        .with_n_batch(BATCH as u32)
+        .with_n_threads(threads)
+        .with_n_threads_batch(threads);
+    model
+        .new_context(backend, parameters)
+        .map_err(|_| ffi::first_error().hint("Free some memory, or lower `model_context_window`."))
+}
+
+fn shared_length(a: &[LlamaToken], b: &[LlamaToken]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}

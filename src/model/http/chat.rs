@@ -1,0 +1,168 @@
+//! The Chat Completions wire.
+
+use serde_json::{Value, json};
+
+use super::draft::{Draft, arguments, count, text};
+use super::{Options, object};
+use crate::model::{Expect, Item, Prompt, Reply, Usage};
+
+pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
+    let settings = &options.settings;
+    let tools = prompt.tools.iter().map(|tool| {
+        json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters}})
+    });
+    let format = prompt.expect.schema().map(
+        |schema| json!({"type": "json_schema", "json_schema": {"name": "output", "strict": true, "schema": schema}}),
+    );
+    object([
+        ("model", options.model.as_str().into()),
+        ("stream", true.into()),
+        ("stream_options", json!({"include_usage": true})),
+        ("max_tokens", settings.model_max_output_tokens.into()),
+        ("temperature", matches!(prompt.expect, Expect::CodeBlock).then_some(0).into()),
+        ("reasoning_effort", settings.model_reasoning_effort.as_deref().into()),
+        ("service_tier", settings.service_tier.as_deref().into()),
+        ("response_format", format.into()),
+        ("tools", tools.collect()),
+        ("messages", messages(options, prompt).into()),
+    ])
+}
+
+fn messages(options: &Options, prompt: Prompt<'_>) -> Vec<Value> {
+    let system = Some(prompt.system).filter(|system| !system.is_empty());
+    let mut messages: Vec<Value> =
+        system.map(|system| json!({"role": "system", "content": system})).into_iter().collect();
+    // Strict chat templates refuse two user messages in a row.
+    for run in prompt.items.chunk_by(|a, b| matches!((a, b), (Item::User { .. }, Item::User { .. }))) {
+        messages.push(match &run[0] {
+            Item::User { .. } => user(run),
+            Item::Assistant(reply) => assistant(options, reply),
+            Item::Result { call_id, text, .. } => json!({"role": "tool", "tool_call_id": call_id, "content": text}),
+        });
+    }
+    messages
+}
+
+fn user(run: &[Item]) -> Value {
+    let (mut texts, mut parts) = (Vec::new(), Vec::new());
+    for item in run {
+        if let Item::User { text, images } = item {
+            texts.push(text.as_str());
+            parts.extend(
+                images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}})),
+            );
+        }
+    }
+    let text = texts.join("\n\n");
+    if parts.is_empty() {
+        return json!({"role": "user", "content": text});
+    }
+    parts.insert(0, json!({"type": "text", "text": text}));
+    json!({"role": "user", "content": parts})
+}
+
+fn assistant(options: &Options, reply: &Reply) -> Value {
+    let own = reply.author == options.author;
+    let calls = reply.calls.iter().map(|call| {
+        object([
+            ("id", call.id.as_str().into()),
+            ("type", "function".into()),
+            ("function", json!({"name": call.replayed_name(), "arguments": call.replayed_arguments()})),
+            ("extra_content", if own { call.extra.clone() } else { Value::Null }),
+        ])
+    });
+    let mut message = object([("role", "assistant".into()), ("tool_calls", calls.collect())]);
+    message["content"] = Some(reply.text.as_str()).filter(|text| !text.trim().is_empty()).into();
+    // A server that sends reasoning under this name beside a call wants it back.
+    if own && !reply.calls.is_empty() && reply.sealed_reasoning.first().is_some_and(|name| name == REASONING_FIELD) {
+        message[REASONING_FIELD] = reply.reasoning.as_str().into();
+    }
+    message
+}
+
+const REASONING_FIELD: &str = "reasoning_content";
+
+pub fn read(draft: &mut Draft, event: &Value) {
+    let usage = &event["usage"];
+    if usage.is_object() {
+        draft.reply.usage = Usage {
+            input_tokens: count(&usage["prompt_tokens"]),
+            cached_input_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]),
+            cache_write_input_tokens: 0,
+            output_tokens: count(&usage["completion_tokens"]),
+            reasoning_output_tokens: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
+        };
+    }
+    let choice = &event["choices"][0];
+    let delta = if choice["delta"].is_object() { &choice["delta"] } else { &choice["message"] };
+    draft.reply.text.extend([text(&delta["content"]), text(&delta["refusal"])]);
+    match text(&delta[REASONING_FIELD]) {
+        "" => draft.reply.reasoning.push_str(text(&delta["reasoning"])),
+        reasoning => {
+            draft.reply.reasoning.push_str(reasoning);
+            draft.reply.sealed_reasoning = vec![REASONING_FIELD.into()];
+        }
+    }
+    delta["tool_calls"].as_array().into_iter().flatten().for_each(|part| read_call(draft, part));
+    let reason = text(&choice["finish_reason"]);
+    draft.complete |= !reason.is_empty();
+    draft.reply.cut_off |= reason == "length";
+}
+
+/// Servers may leave out the index or the id, or give several calls the same index.
+fn read_call(draft: &mut Draft, part: &Value) {
+    let (slot, id, function) = (&part["index"], text(&part["id"]), &part["function"]);
+    let name = text(&function["name"]);
+    let continues = draft.call_in(slot).is_some_and(|call| {
+        let finished = || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
+        let starts_afresh = !name.is_empty() && !arguments(&function["arguments"]).is_empty() && finished();
+        (id.is_empty() || call.id.is_empty() || id == call.id) && !starts_afresh
+    });
+    let Some(call) = (if continues { draft.call_in(slot) } else { draft.start_call(slot, id) }) else { return };
+    if call.id.is_empty() {
+        id.clone_into(&mut call.id);
+    }
+    if call.name != name {
+        call.name.push_str(name);
+    }
+    call.arguments.push_str(&arguments(&function["arguments"]));
+    if !part["extra_content"].is_null() {
+        call.extra = part["extra_content"].clone();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls(parts: Value) -> Vec<(String, String)> {
+        let mut draft = Draft::default();
+        for part in parts.as_array().unwrap() {
+            read(&mut draft, &json!({"choices": [{"delta": {"tool_calls": [part]}}]}));
+        }
+        let reply = draft.finish("", 0);
+        assert!(reply.calls.iter().all(|call| !call.id.is_empty()));
+        reply.calls.into_iter().map(|call| (call.name, call.arguments)).collect()
+    }
+
+    #[test]
+    fn calls_are_told_apart_however_they_are_numbered() {
+        let expected = [("a".to_owned(), "{}".to_owned()), ("b".to_owned(), r#"{"k":1}"#.to_owned())];
+        let interleaved = json!([
+            {"index": 0, "id": "1", "function": {"name": "a", "arguments": "{"}},
+            {"index": 1, "id": "2", "function": {"name": "b", "arguments": "{\"k\""}},
+            {"index": 0, "function": {"arguments": "}"}}, {"index": 1, "function": {"arguments": ":1}"}},
+        ]);
+        let no_index = json!([
+            {"id": "1", "function": {"name": "a", "arguments": "{}"}},
+            {"id": "2", "function": {"name": "b", "arguments": "{\"k\""}}, {"function": {"arguments": ":1}"}},
+        ]);
+        let same_index_no_id = json!([
+            {"index": 0, "function": {"name": "a", "arguments": {}}},
+            {"index": 0, "function": {"name": "b", "arguments": {"k": 1}}},
+        ]);
+        for stream in [interleaved, no_index, same_index_no_id] {
+            assert_eq!(calls(stream), expected);
+        }
+    }
+}

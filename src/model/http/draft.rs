@@ -1,0 +1,93 @@
+//! A reply while it streams in.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::model::{Call, Reply};
+
+/// A rough size of a token, for servers that report no usage.
+const BYTES_PER_TOKEN: usize = 4;
+/// Counted against the size limit, so that endless empty calls reach it too.
+const CALL_OVERHEAD: usize = 4096;
+
+#[derive(Default)]
+pub struct Draft {
+    pub reply: Reply,
+    /// The server's own name for each call, by which later events refer to it.
+    slots: Vec<Value>,
+    /// How much of the text belongs to messages that are finished.
+    pub settled_text: usize,
+    /// The server said that the reply is whole.
+    pub complete: bool,
+    /// Nothing more will come.
+    pub closed: bool,
+}
+
+/// A string field, or "" for anything else.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+/// Some servers send arguments as an object instead of as its text.
+pub fn arguments(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+impl Draft {
+    pub fn start_call(&mut self, slot: &Value, id: &str) -> Option<&mut Call> {
+        self.slots.push(slot.clone());
+        self.reply.calls.push(Call { id: id.to_owned(), ..Call::default() });
+        self.reply.calls.last_mut()
+    }
+
+    /// The latest call in `slot`, or the latest of all if the event names no slot.
+    pub fn call_in(&mut self, slot: &Value) -> Option<&mut Call> {
+        let position = self.slots.iter().rposition(|known| slot.is_null() || known == slot)?;
+        self.reply.calls.get_mut(position)
+    }
+
+    pub fn size(&self) -> usize {
+        let Reply { text, reasoning, calls, sealed_reasoning, .. } = &self.reply;
+        let calls: usize = calls.iter().map(|call| CALL_OVERHEAD + call.name.len() + call.arguments.len()).sum();
+        text.len() + reasoning.len() + calls + sealed_reasoning.len() * CALL_OVERHEAD
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.reply.calls.is_empty() && split_thinking(&self.reply.text).1.trim().is_empty()
+    }
+
+    pub fn finish(self, author: &str, request_bytes: usize) -> Reply {
+        let mut reply = Reply { author: author.to_owned(), ..self.reply };
+        let (thinking, answer) = split_thinking(&reply.text);
+        reply.reasoning.push_str(thinking);
+        reply.text = answer.to_owned();
+        let mut ids = HashSet::new();
+        for call in &mut reply.calls {
+            if call.id.is_empty() || !ids.insert(call.id.clone()) {
+                call.id = Call::new_id();
+            }
+        }
+        if reply.usage.input_tokens == 0 && reply.usage.output_tokens == 0 {
+            let written =
+                reply.text.len() + reply.reasoning.len() + reply.calls.iter().map(|c| c.arguments.len()).sum::<usize>();
+            reply.usage.input_tokens = request_bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+            reply.usage.output_tokens = written.div_ceil(BYTES_PER_TOKEN) as u64;
+        }
+        reply
+    }
+}
+
+/// Separates a leading `<think>` block from the answer.
+fn split_thinking(text: &str) -> (&str, &str) {
+    let block = text.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    block.map_or(("", text), |(thinking, answer)| (thinking.trim(), answer.trim_start()))
+}

@@ -1,0 +1,136 @@
+//! The Anthropic Messages wire.
+
+use serde_json::{Value, json};
+
+use super::draft::{Draft, count, text};
+use super::{Options, object};
+use crate::model::{Item, Prompt};
+
+/// This wire demands a cap, and a small one would cut file writes short.
+const DEFAULT_MAX_TOKENS: u32 = 32_000;
+
+pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
+    let settings = &options.settings;
+    let tools = prompt
+        .tools
+        .iter()
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
+    let format = prompt.expect.schema().map(|schema| json!({"type": "json_schema", "schema": schema}));
+    let effort =
+        settings.model_reasoning_effort.as_deref().filter(|effort| ["low", "medium", "high", "max"].contains(effort));
+    // Roles must alternate, so results and the user's next words share one message.
+    let runs = prompt.items.chunk_by(|a, b| role(a) == role(b));
+    let messages = runs.map(|run| {
+        json!({"role": role(&run[0]), "content": run.iter().flat_map(|item| blocks(options, item)).collect::<Value>()})
+    });
+    object([
+        ("model", options.model.as_str().into()),
+        ("stream", true.into()),
+        ("max_tokens", settings.model_max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into()),
+        ("output_config", object([("effort", effort.into()), ("format", format.into())])),
+        ("system", prompt.system.into()),
+        ("tools", tools.collect()),
+        ("messages", messages.collect()),
+    ])
+}
+
+fn role(item: &Item) -> &'static str {
+    if matches!(item, Item::Assistant(_)) { "assistant" } else { "user" }
+}
+
+fn blocks(options: &Options, item: &Item) -> Vec<Value> {
+    let text_block = |text: &str| (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
+    // Ids from another provider may hold characters that this one refuses.
+    let id = |id: &str| id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    match item {
+        Item::User { text, images } => {
+            let images = images.iter().map(|image| {
+                json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+            });
+            images.chain(text_block(text)).collect()
+        }
+        Item::Assistant(reply) => {
+            let signed = |block: &&Value| block["type"] == "redacted_thinking" || !text(&block["signature"]).is_empty();
+            let thinking =
+                reply.sealed_reasoning.iter().filter(|_| reply.author == options.author).filter(signed).cloned();
+            let calls = reply.calls.iter().map(|call| {
+                let input: Value = serde_json::from_str(call.replayed_arguments()).unwrap_or_else(|_| json!({}));
+                json!({"type": "tool_use", "id": id(&call.id), "name": call.replayed_name(), "input": input})
+            });
+            thinking.chain(text_block(&reply.text)).chain(calls).collect()
+        }
+        Item::Result { call_id, text, failed } => {
+            vec![json!({"type": "tool_result", "tool_use_id": id(call_id), "content": text, "is_error": failed})]
+        }
+    }
+}
+
+pub fn read(draft: &mut Draft, event: &Value) {
+    match text(&event["type"]) {
+        "message_start" => read_usage(draft, &event["message"]["usage"]),
+        "content_block_start" => read_block(draft, &event["index"], &event["content_block"]),
+        "content_block_delta" => read_delta(draft, &event["index"], &event["delta"]),
+        "message_delta" => read_stop(draft, &event["delta"], &event["usage"]),
+        "message_stop" => (draft.complete, draft.closed) = (true, true),
+        "message" => {
+            for (slot, block) in event["content"].as_array().into_iter().flatten().enumerate() {
+                read_block(draft, &slot.into(), block);
+            }
+            read_stop(draft, event, &event["usage"]);
+        }
+        _ => {}
+    }
+}
+
+fn read_block(draft: &mut Draft, slot: &Value, block: &Value) {
+    match text(&block["type"]) {
+        "text" => draft.reply.text.push_str(text(&block["text"])),
+        "thinking" | "redacted_thinking" => {
+            draft.reply.reasoning.push_str(text(&block["thinking"]));
+            draft.reply.sealed_reasoning.push(block.clone());
+        }
+        "tool_use" => {
+            let Some(call) = draft.start_call(slot, text(&block["id"])) else { return };
+            text(&block["name"]).clone_into(&mut call.name);
+            if block["input"].as_object().is_some_and(|input| !input.is_empty()) {
+                call.arguments = block["input"].to_string();
+            }
+        }
+        _ => {}
+    }
+}
+
+fn read_delta(draft: &mut Draft, slot: &Value, delta: &Value) {
+    draft.reply.text.push_str(text(&delta["text"]));
+    draft.reply.reasoning.push_str(text(&delta["thinking"]));
+    if let (Some(part), Some(call)) = (delta["partial_json"].as_str(), draft.call_in(slot)) {
+        call.arguments.push_str(part);
+    }
+    for field in ["thinking", "signature"] {
+        if let (Some(part), Some(block)) = (delta[field].as_str(), draft.reply.sealed_reasoning.last_mut()) {
+            match &mut block[field] {
+                Value::String(so_far) => so_far.push_str(part),
+                unset => *unset = part.into(),
+            }
+        }
+    }
+}
+
+fn read_stop(draft: &mut Draft, holder: &Value, usage: &Value) {
+    let reason = text(&holder["stop_reason"]);
+    draft.complete |= !reason.is_empty();
+    draft.reply.cut_off |= reason == "max_tokens";
+    read_usage(draft, usage);
+}
+
+/// Counts are running totals, and a later event may leave some out. Cached tokens are counted apart.
+fn read_usage(draft: &mut Draft, reported: &Value) {
+    let usage = &mut draft.reply.usage;
+    let cached_before = usage.cached_input_tokens.saturating_add(usage.cache_write_input_tokens);
+    let fresh = usage.input_tokens.saturating_sub(cached_before).max(count(&reported["input_tokens"]));
+    usage.cached_input_tokens = usage.cached_input_tokens.max(count(&reported["cache_read_input_tokens"]));
+    usage.cache_write_input_tokens =
+        usage.cache_write_input_tokens.max(count(&reported["cache_creation_input_tokens"]));
+    usage.input_tokens = fresh.saturating_add(usage.cached_input_tokens).saturating_add(usage.cache_write_input_tokens);
+    usage.output_tokens = usage.output_tokens.max(count(&reported["output_tokens"]));
+}

@@ -1,0 +1,96 @@
+//! The one way out. Every connection is made here, and each needs a permit.
+
+use std::error::Error as _;
+use std::net::IpAddr;
+use std::time::Duration;
+
+pub use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+pub use reqwest::{Response, StatusCode, Url};
+use serde_json::{Value, json};
+
+use crate::gate::Permit;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Request {
+    pub purpose: &'static str,
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// A POST with this body, or else a GET.
+    pub body: Option<String>,
+}
+
+impl Request {
+    /// What the record keeps. Headers, the query and any login are left out, since they hold credentials.
+    pub fn describe(&self) -> Value {
+        let url = &self.url;
+        json!({
+            "purpose": self.purpose, "scheme": url.scheme(), "host": url.host_str(),
+            "port": url.port_or_known_default(), "path": url.path(),
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    /// The innermost cause, such as "Connection refused".
+    pub cause: String,
+    pub untrusted_certificate: bool,
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let innermost = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+        let cause = innermost.map_or_else(|| error.to_string(), ToString::to_string);
+        let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
+        Self { untrusted_certificate: cause.contains("certificate"), cause }
+    }
+}
+
+/// Keeps connections open between requests. It follows no redirect, so a key cannot be led elsewhere.
+#[derive(Default)]
+pub struct Client {
+    local: Option<reqwest::Client>,
+    remote: Option<reqwest::Client>,
+}
+
+impl Client {
+    #[expect(clippy::disallowed_methods, reason = "the one place where the agent connects")]
+    pub async fn send(&mut self, permit: Permit<Request>) -> Result<Response, Failure> {
+        let Request { url, headers, body, purpose } = permit.into_action();
+        tracing::debug!(purpose, host = url.host_str(), "connecting");
+        let local = url.scheme() == "http" && is_loopback(&url);
+        let slot = if local { &mut self.local } else { &mut self.remote };
+        let client = match slot {
+            Some(client) => client,
+            None => {
+                let mut builder = reqwest::Client::builder()
+                    .user_agent(concat!("interpreter/", env!("CARGO_PKG_VERSION")))
+                    .redirect(reqwest::redirect::Policy::none())
+                    .retry(reqwest::retry::never())
+                    .connect_timeout(CONNECT_LIMIT);
+                if local {
+                    // Reading the system's certificates would be most of the start-up time.
+                    builder = builder.tls_certs_only([]);
+                }
+                slot.insert(if is_loopback(&url) { builder.no_proxy() } else { builder }.build()?)
+            }
+        };
+        let request = match body {
+            Some(body) => client.post(url).body(body),
+            None => client.get(url),
+        };
+        Ok(request.headers(headers).send().await?)
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
+}
+
+/// `scheme://host:port`, which is safe to show.
+pub fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}

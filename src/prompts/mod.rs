@@ -1,0 +1,73 @@
+//! Named templates for every word that a model is sent and the user did not type.
+
+use std::collections::HashMap;
+use std::fmt::{Display, Write};
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::text;
+
+pub type Values<'a> = &'a [(&'a str, &'a dyn Display)];
+
+#[derive(Debug, Clone)]
+pub struct Prompts(HashMap<String, String>);
+
+impl Prompts {
+    pub fn built_in() -> Result<Self> {
+        let parsed = toml::from_str(include_str!("templates.toml"));
+        parsed.map(Self).map_err(|cause| Error::new(format!("the built-in templates are invalid: {cause}")))
+    }
+
+    /// The built-in templates under the owner's replacements.
+    pub fn load(config: &Config) -> Result<Self> {
+        let Self(mut templates) = Self::built_in()?;
+        let limit = config.settings.limits.config_bytes;
+        for path in std::fs::read_dir(config.home.prompts()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".md"));
+            if let Some(template) = name.and_then(|name| templates.get_mut(name)) {
+                text::read_settings(&path, limit)?.unwrap_or_default().trim_end().clone_into(template);
+            }
+        }
+        if let Some(path) = &config.settings.model_instructions_file {
+            let replacement = text::read_settings(path, limit)?.ok_or_else(|| {
+                let origin = config.origin("model_instructions_file");
+                Error::new(format!("{origin}: `model_instructions_file`: {} does not exist", path.display()))
+                    .hint("Create the file or remove the setting.")
+            })?;
+            templates.extend(["system", "small-system"].map(|name| (name.into(), replacement.trim_end().into())));
+        }
+        templates.extend(config.settings.compact_prompt.clone().map(|prompt| ("compact".into(), prompt)));
+        Ok(Self(templates))
+    }
+
+    pub fn get(&self, name: &str) -> &str {
+        debug_assert!(self.0.contains_key(name), "no template is named {name}");
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    /// Fills each `{name}` in one pass, so that a value is never read as a template.
+    pub fn fill(&self, name: &str, values: Values<'_>) -> String {
+        let mut parts = self.get(name).split('{');
+        let mut filled = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let slot =
+                part.split_once('}').and_then(|(name, rest)| Some((values.iter().find(|v| v.0 == name)?.1, rest)));
+            let _ = match slot {
+                Some((value, rest)) => write!(filled, "{value}{rest}"),
+                None => write!(filled, "{{{part}"),
+            };
+        }
+        filled
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_never_expanded() {
+        let filled = Prompts::built_in().unwrap().fill("stdin", &[("prompt", &"{text}"), ("text", &"{prompt} {")]);
+        assert_eq!(filled, "{text}\n\n<stdin>\n{prompt} {\n</stdin>");
+    }
+}

@@ -1,0 +1,93 @@
+//! A command that keeps running while the model goes on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::process::ChildStdin;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::output::Output;
+use super::{Exit, Input, Running};
+use crate::cancel::Cancel;
+use crate::error::{Error, Result};
+use crate::gate::Permit;
+
+/// Output that pauses for this long is taken to be all there is for now.
+const QUIET: Duration = Duration::from_millis(150);
+/// How long a command that does not read its input can hold us up.
+const WRITE_LIMIT: Duration = Duration::from_secs(5);
+const INTERRUPT: char = '\u{3}';
+const END_OF_INPUT: char = '\u{4}';
+
+struct State {
+    unread: Output,
+    exit: Option<Exit>,
+}
+
+pub struct Background {
+    state: Arc<watch::Sender<State>>,
+    input: Option<ChildStdin>,
+    stop: Cancel,
+}
+
+impl Background {
+    pub fn new(mut running: Running, pipe: pipe::Receiver, limit: Duration, unread: Output) -> Self {
+        let state = Arc::new(watch::Sender::new(State { unread, exit: None }));
+        let background = Self { state: state.clone(), input: running.input.take(), stop: Cancel::default() };
+        let stop = background.stop.clone();
+        tokio::spawn(async move {
+            let exit =
+                running.drain(pipe, limit, &stop, |bytes| state.send_modify(|state| state.unread.push(bytes))).await;
+            state.send_modify(|state| state.exit = Some(exit));
+        });
+        background
+    }
+
+    /// Its input is a pipe, so the two keys that a terminal would act on are acted on here.
+    pub async fn write(&mut self, permit: Permit<Input>) -> Result<()> {
+        let chars = permit.into_action().chars;
+        let text = chars.split([INTERRUPT, END_OF_INPUT]).next().unwrap_or_default();
+        if !text.is_empty() && self.state.borrow().exit.is_none() {
+            let input = self.input.as_mut().ok_or_else(|| Error::new("the command's input is closed"))?;
+            let written = timeout(WRITE_LIMIT, input.write_all(text.as_bytes())).await;
+            written.map_err(|_| Error::new("the command is not reading its input"))??;
+        }
+        if chars.contains(INTERRUPT) {
+            self.kill().await;
+        } else if chars.contains(END_OF_INPUT) {
+            self.input = None;
+        }
+        Ok(())
+    }
+
+    /// Waits until it ends, or has said something and paused, or `patience` runs out.
+    pub async fn settle(&self, patience: Duration) {
+        let mut changes = self.state.subscribe();
+        let _ = timeout(patience, async {
+            let _ = changes.wait_for(|state| state.exit.is_some() || state.unread.total() > 0).await;
+            while changes.borrow_and_update().exit.is_none() && timeout(QUIET, changes.changed()).await.is_ok() {}
+        })
+        .await;
+    }
+
+    pub async fn kill(&self) {
+        self.stop.request();
+        let _ = self.state.subscribe().wait_for(|state| state.exit.is_some()).await;
+    }
+
+    /// The output since the last call, and the exit if it has ended.
+    pub fn take(&self) -> (Output, Option<Exit>) {
+        let mut taken = (Output::new(0), None);
+        self.state.send_modify(|state| taken = (state.unread.take(), state.exit));
+        taken
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.stop.request();
+    }
+}

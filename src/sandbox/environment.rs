@@ -1,0 +1,82 @@
+//! The variables that a command starts with.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use wildmatch::WildMatch;
+
+use super::layout;
+use super::policy::{Mode, Policy, Secrets};
+use super::protocol::{SHARED_MEMORY_PATH, TEMP_PATH};
+use crate::config::settings::{Filter, Inherit};
+use crate::config::{Config, secrets};
+use crate::error::Result;
+
+pub type Variables = Vec<(OsString, OsString)>;
+
+const CORE: &[&str] = &["PATH", "SHELL", "HOME", "USER", "LOGNAME", "LANG", "LC_*", "TMPDIR", "TEMP", "TMP"];
+
+/// Nobody is there to answer, so whatever would wait must finish or fail at once.
+const UNATTENDED: &[(&str, &str)] = &[
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GH_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+];
+
+pub fn environment(config: &Config, policy: &Policy, session: &str) -> Result<Variables> {
+    let rules = &config.settings.shell_environment_policy;
+    let filtered = |wanted| rules.filters.iter().filter(move |(_, filter)| **filter == wanted).map(|(glob, _)| glob);
+    let excluded = Globs::new(rules.exclude.iter().chain(filtered(Filter::Exclude)));
+    let only = Globs::new(rules.include_only.iter().chain(filtered(Filter::Include)));
+    let (core, passed) = (Globs::new(CORE), Globs::new(&rules.pass));
+    let secret_names = Globs::new(Secrets::built_in()?.variables);
+    let hide_secrets = !rules.ignore_default_excludes.unwrap_or(!policy.mode.hides_secrets());
+    let model_keys = secrets::key_variables(&config.settings);
+
+    let inherits = |name: &str, value: &str| {
+        let inherited = rules.inherit == Inherit::All || (rules.inherit == Inherit::Core && core.matches(name));
+        let looks_secret =
+            secret_names.matches(name) || secrets::url_login(value).is_some_and(|login| login.contains(':'));
+        let withheld = model_keys.iter().any(|key| key == name) || (hide_secrets && looks_secret);
+        passed.matches(name) || (inherited && !withheld && !excluded.matches(name))
+    };
+    let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os()
+        .filter(|(name, value)| inherits(&name.to_string_lossy(), &value.to_string_lossy()))
+        .collect();
+    variables.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
+    if policy.mode.hides_secrets() {
+        let usable =
+            layout::is_private_temp(policy, TEMP_PATH.as_ref()) || policy.in_writable_folder(TEMP_PATH.as_ref());
+        variables.insert("TMPDIR".into(), if usable { TEMP_PATH } else { SHARED_MEMORY_PATH }.into());
+        variables.retain(|name, _| name != "TMP" && name != "TEMP");
+    }
+    variables.extend(rules.set.iter().map(|(name, value)| (name.into(), value.into())));
+    if !only.0.is_empty() {
+        variables.retain(|name, _| only.matches(&name.to_string_lossy()));
+    }
+    variables.insert("CODEX_THREAD_ID".into(), session.into());
+    if !policy.network && policy.mode != Mode::Unprotected {
+        variables.insert("CODEX_SANDBOX_NETWORK_DISABLED".into(), "1".into());
+    }
+    Ok(variables.into_iter().collect())
+}
+
+struct Globs(Vec<WildMatch>);
+
+impl Globs {
+    fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(patterns.into_iter().map(|pattern| WildMatch::new_case_insensitive(pattern.as_ref())).collect())
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|glob| glob.matches(name))
+    }
+}

@@ -1,0 +1,219 @@
+//! Text from outside: decoding it, cutting it and showing it safely.
+
+use std::borrow::Cow;
+use std::fmt::Write as _;
+use std::fs::OpenOptions;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use crate::error::{Context, Error, Result, if_exists};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    /// UTF-8, or any other encoding that agrees with ASCII.
+    Plain,
+    Utf8Bom,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    /// Reads the byte-order mark and returns what follows it.
+    pub fn detect(bytes: &[u8]) -> (Self, &[u8]) {
+        match bytes {
+            [0xEF, 0xBB, 0xBF, rest @ ..] => (Self::Utf8Bom, rest),
+            [0xFF, 0xFE, rest @ ..] => (Self::Utf16Le, rest),
+            [0xFE, 0xFF, rest @ ..] => (Self::Utf16Be, rest),
+            _ => (Self::Plain, bytes),
+        }
+    }
+
+    /// UTF-16 becomes UTF-8, or `None` if it is broken. Other bytes pass unchanged.
+    pub fn to_utf8(self, body: &[u8]) -> Option<Cow<'_, [u8]>> {
+        let unit = match self {
+            Self::Plain | Self::Utf8Bom => return Some(Cow::Borrowed(body)),
+            Self::Utf16Le => u16::from_le_bytes,
+            Self::Utf16Be => u16::from_be_bytes,
+        };
+        let (pairs, []) = body.as_chunks::<2>() else { return None };
+        let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+        Some(Cow::Owned(text.ok()?.into_bytes()))
+    }
+
+    /// The inverse of `detect` and `to_utf8`.
+    pub fn encode(self, utf8: &[u8]) -> Vec<u8> {
+        let wide = |unit: fn(u16) -> [u8; 2]| {
+            let text = String::from_utf8_lossy(utf8);
+            std::iter::once(0xFEFF).chain(text.encode_utf16()).flat_map(unit).collect()
+        };
+        match self {
+            Self::Plain => utf8.to_vec(),
+            Self::Utf8Bom => [b"\xEF\xBB\xBF", utf8].concat(),
+            Self::Utf16Le => wide(u16::to_le_bytes),
+            Self::Utf16Be => wide(u16::to_be_bytes),
+        }
+    }
+}
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let refuse = |what: String| Error::new(what).hint("Save it as UTF-8.");
+    let (encoding, body) = Encoding::detect(bytes);
+    let utf8 = encoding.to_utf8(body).ok_or_else(|| refuse("it is not valid UTF-16".into()))?;
+    let line_at = |offset: usize| memchr::memchr_iter(b'\n', &utf8[..offset]).count() + 1;
+    if let Some(offset) = memchr::memchr(0, &utf8) {
+        return Err(refuse(format!("line {} holds a NUL byte, so it is not text", line_at(offset))));
+    }
+    match std::str::from_utf8(&utf8) {
+        Ok(text) => Ok(text.to_owned()),
+        Err(cause) => Err(refuse(format!("line {} is not valid UTF-8", line_at(cause.valid_up_to())))),
+    }
+}
+
+/// Like `decode`, for prose where a few odd bytes do no harm.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    let (encoding, body) = Encoding::detect(bytes);
+    String::from_utf8_lossy(&encoding.to_utf8(body).unwrap_or(Cow::Borrowed(body))).into_owned()
+}
+
+/// Reads at most `limit` bytes of a regular file. A FIFO or device is refused without waiting on it.
+pub fn read_start(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let opened = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
+    let Some(file) = if_exists(opened).at("read", path)? else { return Ok(None) };
+    let metadata = file.metadata().at("read", path)?;
+    if !metadata.is_file() {
+        let what = if metadata.is_dir() { "a folder" } else { "not a regular file" };
+        return Err(Error::new(format!("cannot read {}: it is {what}", path.display())));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len().min(limit) as usize);
+    file.take(limit).read_to_end(&mut bytes).at("read", path)?;
+    Ok(Some(bytes))
+}
+
+/// Reads a whole file, refusing one that is over the limit that `setting` names.
+pub fn read_limited(path: &Path, limit: u64, setting: &str) -> Result<Option<Vec<u8>>> {
+    match read_start(path, limit.saturating_add(1))? {
+        Some(bytes) if bytes.len() as u64 > limit => Err(over_limit(path.display(), limit, setting)),
+        other => Ok(other),
+    }
+}
+
+/// Reads a settings file that a person may have typed.
+pub fn read_settings(path: &Path, limit: u64) -> Result<Option<String>> {
+    read_limited(path, limit, "limits.config_bytes")?.map(|bytes| decode(&bytes).at("read", path)).transpose()
+}
+
+pub fn over_limit(what: impl std::fmt::Display, limit: u64, setting: &str) -> Error {
+    Error::new(format!("{what} is larger than {}", size(limit))).hint(format!("Make it smaller, or raise `{setting}`."))
+}
+
+/// Shows control characters and invisible marks as escapes, so that they cannot steer a terminal.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+            || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+    };
+    if !text.contains(steers) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 16);
+    for c in text.chars() {
+        let _ = match c {
+            '\r' => shown.write_str("\\r"),
+            c if steers(c) && c.is_ascii() => write!(shown, "\\x{:02x}", u32::from(c)),
+            c if steers(c) => write!(shown, "{}", c.escape_unicode()),
+            c => shown.write_char(c),
+        };
+    }
+    Cow::Owned(shown)
+}
+
+/// The first `limit` bytes or fewer, never splitting a character.
+pub fn head(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
+
+/// One line of at most `limit` bytes, with an ellipsis if something was cut.
+pub fn summary(text: &str, limit: usize) -> String {
+    let line = head(text, limit.saturating_mul(4)).split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.len() <= limit { line } else { format!("{}…", head(&line, limit)) }
+}
+
+pub fn size(bytes: u64) -> String {
+    let mut amount = bytes as f64;
+    let mut unit = "bytes";
+    for next in ["KiB", "MiB", "GiB", "TiB"] {
+        if amount >= 1024.0 {
+            (amount, unit) = (amount / 1024.0, next);
+        }
+    }
+    format!("{} {unit}", format!("{amount:.1}").trim_end_matches(".0"))
+}
+
+/// The known word that `word` was most likely meant to be.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = head(word, 200).to_lowercase();
+    let likeness =
+        |other: &str| strsim::jaro_winkler(&word, other) + strsim::normalized_damerau_levenshtein(&word, other);
+    let scored = known.into_iter().map(|other| (likeness(other), other));
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 > 1.0).map(|best| best.1)
+}
+
+/// Decodes a byte stream whose chunks may end inside a character.
+#[derive(Default)]
+pub struct Utf8Stream {
+    unfinished: Vec<u8>,
+}
+
+impl Utf8Stream {
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        self.unfinished.extend_from_slice(bytes);
+        let last = self.unfinished.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let may_continue = std::str::from_utf8(last).is_err_and(|cause| cause.error_len().is_none());
+        let whole = self.unfinished.len() - if may_continue { last.len() } else { 0 };
+        let text = String::from_utf8_lossy(&self.unfinished[..whole]).into_owned();
+        self.unfinished.drain(..whole);
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn escapes_are_shown_and_not_obeyed() {
+        assert_eq!(inert("a\x1b[2J\rb\u{202e}\u{9b}\n\té"), "a\\x1b[2J\\rb\\u{202e}\\u{9b}\n\té");
+    }
+
+    #[test]
+    fn a_bad_byte_is_reported_with_its_line() {
+        assert_eq!(decode(b"a\ncaf\xE9").unwrap_err().message(), "line 2 is not valid UTF-8");
+    }
+
+    #[test]
+    fn sizes_read_naturally() {
+        assert_eq!([size(0), size(1536), size(16 << 20)], ["0 bytes", "1.5 KiB", "16 MiB"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_encoding_round_trips(text in "[a-z]\\PC*") {
+            for encoding in [Encoding::Plain, Encoding::Utf8Bom, Encoding::Utf16Le, Encoding::Utf16Be] {
+                prop_assert_eq!(&decode(&encoding.encode(text.as_bytes())).unwrap(), &text);
+            }
+        }
+
+        #[test]
+        fn chunking_does_not_change_a_stream(text in "\\PC*", step in 1usize..5) {
+            let mut stream = Utf8Stream::default();
+            prop_assert_eq!(text.as_bytes().chunks(step).map(|chunk| stream.push(chunk)).collect::<String>(), text);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The tools offered to a model, and the checked form of a call to one. Nothing here has an effect.
+#![forbid(unsafe_code)]
+
+pub mod code_block;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::config::settings::Settings;
+use crate::prompts::Prompts;
+
+pub const SHELL: &str = "shell";
+
+#[derive(Debug, Clone)]
+pub struct Spec {
+    pub name: &'static str,
+    pub description: String,
+    pub parameters: Value,
+}
+
+#[derive(Debug)]
+pub enum Tool {
+    Shell(Shell),
+    WriteStdin(WriteStdin),
+    ReadFile(ReadFile),
+    WriteFile(WriteFile),
+    EditFile(EditFile),
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Shell {
+    pub command: String,
+    pub workdir: Option<String>,
+    pub timeout_ms: Option<u64>,
+    pub background: Option<bool>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct WriteStdin {
+    pub session_id: u32,
+    pub chars: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ReadFile {
+    pub path: String,
+    pub offset: Option<usize>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct WriteFile {
+    pub path: String,
+    pub content: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct EditFile {
+    pub path: String,
+    pub old: String,
+    pub new: String,
+    pub replace_all: Option<bool>,
+}
+
+/// The tools that are switched on, always in the same order so that servers can reuse their cache.
+pub fn offered(settings: &Settings, prompts: &Prompts) -> Vec<Spec> {
+    let on = &settings.tools;
+    let shell = on.shell && settings.features.get("shell_tool") != Some(&Value::Bool(false));
+    let spec = |name: &'static str, required: usize, fields: &[(&str, &str)]| {
+        let properties: Value = fields.iter().map(|(field, kind)| (*field, json!({"type": kind}))).collect();
+        let required: Vec<&str> = fields[..required].iter().map(|(field, _)| *field).collect();
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        Spec { name, description: prompts.get(&format!("tool-{name}")).to_owned(), parameters }
+    };
+    let (text, number, flag) = ("string", "integer", "boolean");
+    let all = [
+        (shell, spec(SHELL, 1, &[("command", text), ("workdir", text), ("timeout_ms", number), ("background", flag)])),
+        (shell && on.write_stdin, spec("write_stdin", 1, &[("session_id", number), ("chars", text)])),
+        (on.read_file, spec("read_file", 1, &[("path", text), ("offset", number), ("limit", number)])),
+        (on.write_file, spec("write_file", 2, &[("path", text), ("content", text)])),
+        (on.edit_file, spec("edit_file", 3, &[("path", text), ("old", text), ("new", text), ("replace_all", flag)])),
+    ];
+    all.into_iter().filter_map(|(on, spec)| on.then_some(spec)).collect()
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Invalid {
+    UnknownTool,
+    /// Never repaired: half a command or half a file is worse than none.
+    CutOff,
+    Arguments(String),
+}
+
+pub fn parse(offered: &[Spec], name: &str, arguments: &str) -> Result<Tool, Invalid> {
+    let spec = offered.iter().find(|spec| spec.name == name).ok_or(Invalid::UnknownTool)?;
+    let mut arguments: Value = match serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { arguments }) {
+        Ok(object @ Value::Object(_)) => object,
+        Ok(_) => return Err(Invalid::Arguments("expected a JSON object".into())),
+        Err(cause) if cause.is_eof() => return Err(Invalid::CutOff),
+        Err(cause) => return Err(Invalid::Arguments(cause.to_string())),
+    };
+    unquote_scalars(&mut arguments, &spec.parameters["properties"]);
+    match name {
+        SHELL => typed(arguments).map(Tool::Shell),
+        "write_stdin" => typed(arguments).map(Tool::WriteStdin),
+        "read_file" => typed(arguments).map(Tool::ReadFile),
+        "write_file" => typed(arguments).map(Tool::WriteFile),
+        "edit_file" => typed(arguments).map(Tool::EditFile),
+        _ => Err(Invalid::UnknownTool),
+    }
+}
+
+/// Models often send `"5"` or `"true"` where a number or a flag belongs.
+fn unquote_scalars(arguments: &mut Value, properties: &Value) {
+    for (field, value) in arguments.as_object_mut().into_iter().flatten() {
+        if properties[field]["type"] != "string"
+            && let Some(Ok(scalar @ (Value::Number(_) | Value::Bool(_)))) = value.as_str().map(serde_json::from_str)
+        {
+            *value = scalar;
+        }
+    }
+}
+
+fn typed<T: DeserializeOwned>(arguments: Value) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(arguments)
+        .map_err(|cause| Invalid::Arguments(crate::text::summary(&cause.to_string(), 300)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn call(name: &str, arguments: &str) -> Result<Tool, Invalid> {
+        parse(&offered(&Settings::default(), &Prompts::built_in().unwrap()), name, arguments)
+    }
+
+    #[test]
+    fn a_bad_call_says_what_is_wrong() {
+        assert_eq!(call("rm", "{}").unwrap_err(), Invalid::UnknownTool);
+        assert_eq!(call("write_file", r#"{"path":"a","content":"hal"#).unwrap_err(), Invalid::CutOff);
+        assert_eq!(call("shell", "").unwrap_err(), Invalid::Arguments("missing field `command`".into()));
+        let wrong_type = call("write_file", r#"{"path":"a","content":{"k":1}}"#).unwrap_err();
+        assert_eq!(wrong_type, Invalid::Arguments("content: invalid type: map, expected a string".into()));
+    }
+
+    #[test]
+    fn a_quoted_number_is_taken_only_where_a_number_belongs() {
+        let Ok(Tool::WriteStdin(input)) = call("write_stdin", r#"{"session_id":"7","chars":"8"}"#) else { panic!() };
+        assert_eq!((input.session_id, input.chars.as_deref()), (7, Some("8")));
+    }
+}
