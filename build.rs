@@ -16,6 +16,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 const WIDE_FLAGS: &str = "-mavx512f -mavx512cd -mavx512vl -mavx512dq -mavx512bw -mavx512vbmi -mavx512vnni \
     -mamx-tile -mamx-int8 -DGGML_AVX512 -DGGML_AVX512_VBMI -DGGML_AVX512_VNNI -DGGML_AMX_TILE -DGGML_AMX_INT8";
 
+const CONSTRUCTORS: &[u8] = b".init_array";
+
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(avx512_backend)");
@@ -57,11 +59,12 @@ fn wide_backend(llama: &Path, out: &Path) -> Result<()> {
 
     let (merged, archive) = (out.join("avx512.o"), out.join("libggml-cpu-avx512.a"));
     run(tool("LD", "ld").args(["-r", "--force-group-allocation", "-o"]).arg(&merged).args(&objects))?;
-    // Its constructors hold wide instructions too, so they move to a section that only we run.
+    if fs::read(&merged)?.windows(CONSTRUCTORS.len()).any(|window| window == CONSTRUCTORS) {
+        return Err("its AVX-512 code has constructors, which would run on every CPU".into());
+    }
     run(tool("OBJCOPY", "objcopy")
         .args(["--redefine-sym", "ggml_backend_cpu_reg=ggml_backend_cpu_reg_avx512"])
         .args(["--keep-global-symbol", "ggml_backend_cpu_reg_avx512"])
-        .args(["--rename-section", ".init_array=avx512_constructors"])
         .arg(&merged))?;
     run(tool("AR", "ar").arg("crsD").arg(&archive).arg(&merged))
 }

@@ -1,7 +1,6 @@
 //! The `shell` and `write_stdin` tools.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::json;
@@ -64,11 +63,13 @@ impl Agent<'_> {
                 return Ok(denied);
             }
         };
-        let background = shell.background == Some(true);
-        let (streams, pipe) = Streams::merged(if background { Stdio::piped() } else { Stdio::null() })?;
+        let mut streams = Streams::default();
+        let pipe = streams.pipe_both()?;
+        let input = (shell.background == Some(true)).then(|| streams.pipe_input()).transpose()?;
         let mut running = self.sandbox.run(permit, streams).await?;
-        if background {
-            let process = Background::new(running, pipe, limit, self.new_output());
+        self.sandbox.prepare_next().await;
+        if let Some(input) = input {
+            let process = Background::new(running, input, pipe, limit, self.new_output());
             return Ok(self.poll(Watched { command, process, limit, output }, START_PATIENCE).await);
         }
         let listener = &mut *self.listener;
@@ -79,7 +80,7 @@ impl Agent<'_> {
             })
             .await;
         output.redact(&self.config.redactor);
-        self.listener.show(Event::CommandEnded { command: &command, output: &output, exit: Some(exit) });
+        self.listener.show(Event::CommandEnded { command: &command, output: &output, exit: Some(&exit) });
         Ok(self.word_output(output, Some(exit), command.number, limit))
     }
 
@@ -121,10 +122,12 @@ impl Agent<'_> {
         self.listener.show(Event::CommandOutput(fresh.start()));
         watched.output.push(fresh.start());
         let (number, limit) = (watched.command.number, watched.limit);
-        match exit {
-            Some(_) => {
-                self.listener.show(Event::CommandEnded { command: &watched.command, output: &watched.output, exit })
-            }
+        match &exit {
+            Some(_) => self.listener.show(Event::CommandEnded {
+                command: &watched.command,
+                output: &watched.output,
+                exit: exit.as_ref(),
+            }),
             None => drop(self.background.insert(number, watched)),
         }
         let mut result = self.word_output(fresh, exit, number, limit);
@@ -153,6 +156,7 @@ impl Agent<'_> {
             Some(Exit::Code(code)) => ("result-exit", "exited", Some(code)),
             Some(Exit::TimedOut) => ("result-timeout", "timed_out", None),
             Some(Exit::Stopped) => ("result-stopped", "stopped", None),
+            Some(Exit::Exposed(_)) => ("result-exposed", "protection_lost", None),
             None => ("result-running", "running", None),
         };
         let failed = exit.is_some() && code != Some(0);
@@ -170,12 +174,17 @@ impl Agent<'_> {
             self.listener.show(Event::Warning(obstacle));
             text.extend(["\n", obstacle]);
         }
+        let mut details = json!({"status": status, "exit_code": code, "output_bytes": output.total()});
+        if let Some(Exit::Exposed(path)) = &exit {
+            details["replaced"] = path.to_string_lossy().into();
+            self.listener.show(Event::Warning(&sandbox::exposure_notice(path)));
+        }
         CallResult {
             for_user: if failed { text.clone() } else { self.excerpt(&output, ANSWER_BYTES) },
             text,
             failed,
             blocked: obstacle.is_some(),
-            details: json!({"status": status, "exit_code": code, "output_bytes": output.total()}),
+            details,
             output: Some(output),
         }
     }

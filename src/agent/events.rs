@@ -40,7 +40,7 @@ pub enum Event<'a> {
     CommandEnded {
         command: &'a Command,
         output: &'a Output,
-        exit: Option<Exit>,
+        exit: Option<&'a Exit>,
     },
     FileRead(&'a Path),
     FileChanged {

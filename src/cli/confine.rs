@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::process::Stdio;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -39,14 +38,14 @@ pub async fn run(mut shared: Shared, mut request: args::Sandbox) -> Result<u8> {
     let permit = gate.admit(SOURCE, None, command)?.map_err(|denial| Error::new(denial.0))?;
 
     let mut relays = Vec::new();
-    let (output, errors) = outputs(&mut relays)?;
-    let mut running = sandbox.run(permit, Streams { input: input()?, output, errors }).await?;
-    let code = match running.finish(Duration::MAX, &cancel).await {
-        Exit::Code(code) => Some(code),
-        Exit::TimedOut | Exit::Stopped => None,
-    };
+    let exit = sandbox.run(permit, own_streams(&mut relays)?).await?.finish(Duration::MAX, &cancel).await;
     relays.into_iter().for_each(|relay| drop(relay.join()));
-    for notice in sandbox.notices() {
+    let (code, exposure) = match exit {
+        Exit::Code(code) => (Some(code), None),
+        Exit::Exposed(path) => (None, Some(sandbox::exposure_notice(&path))),
+        Exit::TimedOut | Exit::Stopped => (None, None),
+    };
+    for notice in sandbox.notices().into_iter().chain(exposure) {
         console::warning(&notice);
         gate.record.append(Kind::Notice, json!({"text": notice}))?;
     }
@@ -58,34 +57,47 @@ pub async fn run(mut shared: Shared, mut request: args::Sandbox) -> Result<u8> {
     Ok(code.map_or(FAILURE, |code| code as u8))
 }
 
-/// A file handed over as a stream could be opened again for writing, so only pipes and terminals are.
-fn must_relay(stream: BorrowedFd<'_>) -> Result<Option<File>> {
+enum Stream {
+    Null,
+    Direct(File),
+    /// A file handed over as a stream could be opened again for writing, so it is copied through a pipe.
+    Relayed(File, (u64, u64)),
+}
+
+fn classify(stream: BorrowedFd<'_>) -> Result<Stream> {
     let file = File::from(stream.try_clone_to_owned()?);
-    let found = file.metadata()?;
-    let is_null = found.file_type().is_char_device() && found.rdev() == rustix::fs::makedev(1, 3);
-    Ok((!(found.file_type().is_fifo() || file.is_terminal() || is_null)).then_some(file))
+    Ok(match file.metadata()? {
+        found if found.file_type().is_char_device() && found.rdev() == rustix::fs::makedev(1, 3) => Stream::Null,
+        found if found.file_type().is_fifo() || file.is_terminal() => Stream::Direct(file),
+        found => Stream::Relayed(file, (found.dev(), found.ino())),
+    })
 }
 
-fn input() -> Result<Stdio> {
-    let Some(mut file) = must_relay(io::stdin().as_fd())? else { return Ok(Stdio::inherit()) };
-    let (reader, mut writer) = io::pipe()?;
-    thread::Builder::new().spawn(move || io::copy(&mut file, &mut writer))?;
-    Ok(reader.into())
-}
-
-fn outputs(relays: &mut Vec<JoinHandle<io::Result<u64>>>) -> Result<(Stdio, Stdio)> {
-    let files = [must_relay(io::stdout().as_fd())?, must_relay(io::stderr().as_fd())?];
-    let identity = |file: &Option<File>| file.as_ref()?.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let one_file = identity(&files[0]) == identity(&files[1]);
-    let mut relay = |file: Option<File>| -> Result<Option<io::PipeWriter>> {
-        let Some(mut file) = file else { return Ok(None) };
-        let (mut reader, writer) = io::pipe()?;
-        relays.push(thread::Builder::new().spawn(move || io::copy(&mut reader, &mut file))?);
-        Ok(Some(writer))
+fn own_streams(relays: &mut Vec<JoinHandle<io::Result<u64>>>) -> Result<Streams> {
+    let input = match classify(io::stdin().as_fd())? {
+        Stream::Null => None,
+        Stream::Direct(file) => Some(file.into()),
+        Stream::Relayed(mut file, _) => {
+            let (reader, mut writer) = io::pipe()?;
+            thread::Builder::new().spawn(move || io::copy(&mut file, &mut writer))?;
+            Some(reader.into())
+        }
     };
-    let [output, errors] = files;
-    let output = relay(output)?;
+    let mut outgoing = |stream: Stream| -> Result<Option<OwnedFd>> {
+        Ok(match stream {
+            Stream::Null => None,
+            Stream::Direct(file) => Some(file.into()),
+            Stream::Relayed(mut file, _) => {
+                let (mut reader, writer) = io::pipe()?;
+                relays.push(thread::Builder::new().spawn(move || io::copy(&mut reader, &mut file))?);
+                Some(writer.into())
+            }
+        })
+    };
+    let (output, errors) = (classify(io::stdout().as_fd())?, classify(io::stderr().as_fd())?);
     // Two pipes into one file would lose the order.
-    let errors = if one_file { output.as_ref().map(io::PipeWriter::try_clone).transpose()? } else { relay(errors)? };
-    Ok((output.map_or_else(Stdio::inherit, Stdio::from), errors.map_or_else(Stdio::inherit, Stdio::from)))
+    let one_file = matches!((&output, &errors), (Stream::Relayed(_, a), Stream::Relayed(_, b)) if a == b);
+    let output = outgoing(output)?;
+    let errors = if one_file { output.as_ref().map(OwnedFd::try_clone).transpose()? } else { outgoing(errors)? };
+    Ok(Streams { input, output, errors })
 }

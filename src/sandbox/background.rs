@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
-use tokio::process::ChildStdin;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -29,14 +28,20 @@ struct State {
 
 pub struct Background {
     state: Arc<watch::Sender<State>>,
-    input: Option<ChildStdin>,
+    input: Option<pipe::Sender>,
     stop: Cancel,
 }
 
 impl Background {
-    pub fn new(mut running: Running, pipe: pipe::Receiver, limit: Duration, unread: Output) -> Self {
+    pub fn new(
+        mut running: Running,
+        input: pipe::Sender,
+        pipe: pipe::Receiver,
+        limit: Duration,
+        unread: Output,
+    ) -> Self {
         let state = Arc::new(watch::Sender::new(State { unread, exit: None }));
-        let background = Self { state: state.clone(), input: running.input.take(), stop: Cancel::default() };
+        let background = Self { state: state.clone(), input: Some(input), stop: Cancel::default() };
         let stop = background.stop.clone();
         tokio::spawn(async move {
             let exit =
@@ -81,7 +86,7 @@ impl Background {
     /// The output since the last call, and the exit if it has ended.
     pub fn take(&self) -> (Output, Option<Exit>) {
         let mut taken = (Output::new(0), None);
-        self.state.send_modify(|state| taken = (state.unread.take(), state.exit));
+        self.state.send_modify(|state| taken = (state.unread.take(), state.exit.clone()));
         taken
     }
 }

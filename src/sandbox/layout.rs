@@ -14,7 +14,7 @@ use super::resolve;
 use crate::error::{Error, Result};
 
 /// Applied in the order of these fields. Sets put a folder before what is in it.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     /// Mounted on `/tmp`, unless the real one is in use.
     pub private_temp: Option<PathBuf>,
@@ -80,6 +80,11 @@ impl Layout {
         self.readable = policy.readable.iter().filter_map(|path| path.canonicalize().ok()).collect();
         self.drop_unreachable();
         Ok(absent)
+    }
+
+    /// The places where a mount stands between a command and a protected path.
+    pub fn mount_points(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.hidden, &self.read_only, &self.pinned].into_iter().flatten()
     }
 
     fn is_covered(&self, path: &Path) -> bool {

@@ -13,9 +13,9 @@ mod process;
 mod protocol;
 mod resolve;
 mod run_folder;
+mod watch;
 
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
@@ -26,9 +26,9 @@ pub use self::helper::{ENGINE_ROLE, FILES_ROLE};
 use self::layout::Layout;
 use self::placeholders::Placeholders;
 use self::policy::{Mode, Policy};
-use self::process::Holder;
 pub use self::process::{Exit, Running, Streams};
-use self::protocol::{Job, Program};
+use self::process::{Holder, Prepared};
+use self::protocol::{Job, Launch, Namespaces, Program};
 pub use self::protocol::{MODEL_PATH, TEMP_PATH};
 use self::run_folder::RunFolder;
 use crate::cancel::Cancel;
@@ -69,6 +69,9 @@ pub struct Sandbox {
 
 struct Shared {
     holder: Holder,
+    /// Built while the model thinks, so that the next action starts at once.
+    spare: Option<Prepared>,
+    last_launch: Option<Launch>,
     placeholders: Placeholders,
     folder: RunFolder,
     /// Protected paths that did not exist at the last launch.
@@ -96,18 +99,18 @@ impl Sandbox {
     ) -> Result<Option<files::Outcome>> {
         let request = serde_json::to_vec(&permit.into_action())?;
         let job = Job { program: Program::Role(FILES_ROLE.into()), cwd: "/".into(), environment: Vec::new() };
-        let (streams, pipe) = Streams::merged(Stdio::piped())?;
+        let mut streams = Streams::default();
+        let (mut input, pipe) = (streams.pipe_input()?, streams.pipe_output()?);
         let mut running = self.launch(job, streams).await?;
-        if let Some(mut input) = running.input.take() {
-            input.write_all(&request).await?;
-        }
+        self.prepare_next().await;
+        input.write_all(&request).await?;
+        drop(input);
         let mut answer = Vec::new();
         let exit = running.drain(pipe, limit, stop, |bytes| answer.extend_from_slice(bytes)).await;
         match (serde_json::from_slice(&answer), exit) {
             (Ok(outcome), _) => Ok(Some(outcome)),
             (Err(_), Exit::Stopped) => Ok(None),
-            (Err(_), Exit::TimedOut) => Err(Error::new("the file tool timed out")),
-            (Err(_), Exit::Code(code)) => Err(Error::new(format!("the file tool ended with status {code}"))),
+            (Err(_), exit) => Err(Error::new(format!("the file tool ended early: {exit:?}")).hint("Try again.")),
         }
     }
 
@@ -120,38 +123,74 @@ impl Sandbox {
             .collect()
     }
 
-    async fn launch(&mut self, job: Job, streams: Streams) -> Result<Running> {
-        if self.policy.mode == Mode::Unprotected {
-            return process::launch(None, &job, streams).await;
+    /// Starts to build a sandbox like the last one. If that fails, the next action builds its own.
+    pub async fn prepare_next(&mut self) {
+        if let Some(Shared { holder, spare, last_launch: Some(launch), .. }) = &mut self.shared {
+            *spare = holder.prepare(launch.clone()).await.ok();
         }
+    }
+
+    async fn launch(&mut self, job: Job, streams: Streams) -> Result<Running> {
         let shared = match &mut self.shared {
             Some(shared) => shared,
-            empty => {
-                layout::refuse_hard_links(&self.policy)?;
-                let folder = RunFolder::create(&self.home)?;
-                let holder = Holder::start(self.policy.network).await?;
-                empty.insert(Shared { holder, placeholders: Placeholders::new(&folder), folder, absent: Vec::new() })
-            }
+            empty => empty.insert(Shared::new(&self.policy, &self.home)?),
         };
-        let mut layout = Layout::new(&self.policy, shared.folder.temp());
-        shared.absent = layout.protect(&self.policy, &mut shared.placeholders)?;
-        process::launch(Some((&shared.holder, layout)), &job, streams).await
+        let mut launch = Launch::Unprotected;
+        if self.policy.mode != Mode::Unprotected {
+            let mut layout = Layout::new(&self.policy, shared.folder.temp());
+            shared.absent = layout.protect(&self.policy, &mut shared.placeholders)?;
+            launch = Launch::Confined(layout.into());
+        }
+        let spare = match shared.spare.take().filter(|spare| spare.serves(&launch)) {
+            Some(spare) => spare.ready().await.ok(),
+            None => None,
+        };
+        let ready = match spare {
+            Some(ready) => ready,
+            None => shared.holder.prepare(launch.clone()).await?.ready().await?,
+        };
+        shared.last_launch = Some(launch);
+        ready.start(&job, streams).await
+    }
+}
+
+impl Shared {
+    fn new(policy: &Policy, home: &Home) -> Result<Self> {
+        let holder = Holder::start(namespaces(policy, policy.network))?;
+        layout::refuse_hard_links(policy)?;
+        let folder = RunFolder::create(home)?;
+        let placeholders = Placeholders::new(&folder);
+        Ok(Self { holder, spare: None, last_launch: None, placeholders, folder, absent: Vec::new() })
+    }
+}
+
+fn namespaces(policy: &Policy, network: bool) -> Namespaces {
+    match (policy.mode, network) {
+        (Mode::Unprotected, _) => Namespaces::None,
+        (_, true) => Namespaces::User,
+        (_, false) => Namespaces::UserAndNetwork,
     }
 }
 
 /// Starts the inference worker. Whatever the run's mode, it has no network and writes only its cache.
-pub async fn start_worker(permit: Permit<Worker>, policy: &Policy) -> Result<Running> {
+pub async fn start_worker(permit: Permit<Worker>, policy: &Policy, streams: Streams) -> Result<Running> {
     let Worker { model, cache } = permit.into_action();
-    let streams = Streams { input: Stdio::piped(), output: Stdio::piped(), errors: Stdio::piped() };
+    let launch = match policy.mode {
+        Mode::Unprotected => Launch::Unprotected,
+        _ => Launch::Confined(Layout::for_worker(policy, model, cache).into()),
+    };
     let job = Job { program: Program::Role(ENGINE_ROLE.into()), cwd: "/".into(), environment: Vec::new() };
-    if policy.mode == Mode::Unprotected {
-        return process::launch(None, &job, streams).await;
-    }
-    let holder = Holder::start(false).await?;
-    process::launch(Some((&holder, Layout::for_worker(policy, model, cache))), &job, streams).await
+    Holder::start(namespaces(policy, false))?.prepare(launch).await?.ready().await?.start(&job, streams).await
 }
 
 /// Where an absolute path leads, or would once it was created.
 pub fn real_path(path: &std::path::Path) -> PathBuf {
     resolve::follow(path).real
+}
+
+pub fn exposure_notice(path: &std::path::Path) -> String {
+    format!(
+        "{} was replaced from outside, which lifted its protection, so the command was ended. Check it.",
+        path.display()
+    )
 }

@@ -115,7 +115,9 @@ impl Policy {
 
     fn add_protected_paths(&mut self, config: &Config, roots: &[PathBuf]) -> Result<()> {
         let projects: Vec<PathBuf> = config.project_folders.iter().chain(&roots[1..]).cloned().collect();
-        let git: Vec<PathBuf> = roots.iter().flat_map(|root| project::git_folders(root)).collect();
+        // A repository that a command creates is protected from the next command on.
+        let git = roots.iter().flat_map(|root| project::git_folders(root).into_iter().chain([root.join(".git")]));
+        let git: Vec<PathBuf> = git.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
         let bases = [
             ("~", home::user_home().into_iter().collect()),
             ("$HOME_DIR", vec![config.home.root().to_owned()]),

@@ -1,69 +1,180 @@
-//! Starts helper processes and follows them to their end.
+//! Has sandboxes built, starts jobs in them and follows each to its end.
 
-use std::os::fd::AsRawFd;
-use std::os::unix::process::ExitStatusExt;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream as BlockingStream;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
-use super::helper::{HOLDER_ROLE, LAUNCHER_ROLE};
-use super::layout::Layout;
-use super::protocol::{self, Job, Launch, OWN_PROGRAM, Report};
+use super::helper::HOLDER_ROLE;
+use super::protocol::{self, Job, Launch, Namespaces, OWN_PROGRAM, Report};
+use super::watch::Watch;
 use crate::cancel::Cancel;
 use crate::error::{Context, Error, Result};
 
 const UNAVAILABLE_HINT: &str = "The sandbox needs Linux 5.13 or later with Landlock and unprivileged user \
     namespaces; docs/sandbox.md says how to enable them. `--unprotected` runs without one.";
+/// What a shell reports for SIGKILL.
+const KILLED: i32 = 137;
 
+/// A stream that is `None` is /dev/null.
+#[derive(Default)]
 pub struct Streams {
-    pub input: Stdio,
-    pub output: Stdio,
-    pub errors: Stdio,
+    pub input: Option<OwnedFd>,
+    pub output: Option<OwnedFd>,
+    pub errors: Option<OwnedFd>,
 }
 
 impl Streams {
-    /// Sends output and errors down one pipe, which keeps them in order.
-    pub fn merged(input: Stdio) -> Result<(Self, pipe::Receiver)> {
+    pub fn pipe_input(&mut self) -> Result<pipe::Sender> {
         let (reader, writer) = std::io::pipe()?;
-        let streams = Self { input, output: writer.try_clone()?.into(), errors: writer.into() };
-        Ok((streams, pipe::Receiver::from_owned_fd(reader.into())?))
+        self.input = Some(reader.into());
+        Ok(pipe::Sender::from_owned_fd(writer.into())?)
+    }
+
+    pub fn pipe_output(&mut self) -> Result<pipe::Receiver> {
+        pipe_into(&mut self.output)
+    }
+
+    pub fn pipe_errors(&mut self) -> Result<pipe::Receiver> {
+        pipe_into(&mut self.errors)
+    }
+
+    /// One pipe for output and errors, which keeps them in order.
+    pub fn pipe_both(&mut self) -> Result<pipe::Receiver> {
+        let receiver = self.pipe_output()?;
+        self.errors = self.output.as_ref().map(OwnedFd::try_clone).transpose()?;
+        Ok(receiver)
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+fn pipe_into(stream: &mut Option<OwnedFd>) -> Result<pipe::Receiver> {
+    let (reader, writer) = std::io::pipe()?;
+    *stream = Some(writer.into());
+    Ok(pipe::Receiver::from_owned_fd(reader.into())?)
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Exit {
     /// As a shell reports it: 128 plus the number for a signal.
     Code(i32),
     TimedOut,
     Stopped,
+    /// Ended because this protected path was replaced from outside.
+    Exposed(PathBuf),
 }
 
-/// A launcher and everything under it. Dropping this ends them all.
+/// The process that keeps a run's namespaces, and forks a launcher for each job.
+pub struct Holder {
+    control: BlockingStream,
+}
+
+impl Holder {
+    #[expect(clippy::disallowed_methods, reason = "the one place where the agent starts a process")]
+    pub fn start(namespaces: Namespaces) -> Result<Self> {
+        let (control, theirs) = BlockingStream::pair()?;
+        protocol::send(&control, &namespaces)?;
+        // Only this thread starts processes, so no other child can inherit it before it is closed below.
+        rustix::io::fcntl_setfd(&theirs, rustix::io::FdFlags::empty())?;
+        // It ends when `control` closes, and the runtime then reaps it.
+        tokio::process::Command::new(OWN_PROGRAM)
+            .arg0("interpreter")
+            .args([HOLDER_ROLE, &theirs.as_raw_fd().to_string()])
+            .env_clear()
+            .current_dir("/")
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .context("cannot start the sandbox")?;
+        Ok(Self { control })
+    }
+
+    /// Returns at once. The sandbox is built meanwhile, and does nothing until it is given a job.
+    pub async fn prepare(&self, launch: Launch) -> Result<Prepared> {
+        let watch = match &launch {
+            Launch::Confined(layout) => Watch::new(layout.mount_points()),
+            Launch::Unprotected => Watch::default(),
+        };
+        let (mut control, theirs) = UnixStream::pair()?;
+        let theirs = theirs.into_std().and_then(|theirs| theirs.set_nonblocking(false).map(|()| theirs))?;
+        protocol::send_descriptor(&self.control, Some(theirs.as_fd()))
+            .map_err(|_| unavailable("its helper has ended"))?;
+        drop(theirs);
+        // A helper that fails early stops reading, and its report says more than the broken pipe would.
+        let _ = control.write_all(&protocol::frame(&launch)?).await;
+        Ok(Prepared { launch, running: Running { control, watch } })
+    }
+}
+
+/// An empty sandbox. Dropping this takes it down.
+pub struct Prepared {
+    launch: Launch,
+    running: Running,
+}
+
+impl Prepared {
+    /// Whether building it afresh for `launch` would give the same.
+    pub fn serves(&self, launch: &Launch) -> bool {
+        self.launch == *launch && self.running.watch.replaced().is_none()
+    }
+
+    pub async fn ready(mut self) -> Result<Ready> {
+        match read_report(&mut self.running.control).await {
+            Ok(Report::Ready) => Ok(Ready(self.running)),
+            Ok(Report::Failed(cause)) => Err(unavailable(&cause)),
+            Ok(Report::Exited(_)) | Err(_) => Err(unavailable("its helper ended without a word")),
+        }
+    }
+}
+
+pub struct Ready(Running);
+
+impl Ready {
+    pub async fn start(mut self, job: &Job, streams: Streams) -> Result<Running> {
+        let control = &mut self.0.control;
+        let hand_over = async {
+            for stream in [streams.input, streams.output, streams.errors] {
+                protocol::send_descriptor(&*control, stream.as_ref().map(AsFd::as_fd))?;
+            }
+            control.write_all(&protocol::frame(job)?).await
+        };
+        hand_over.await.context("cannot hand the job to the sandbox")?;
+        Ok(self.0)
+    }
+}
+
+/// A job and everything that it started. Dropping this ends them all.
 pub struct Running {
-    launcher: Child,
     control: UnixStream,
-    pub input: Option<ChildStdin>,
-    pub output: Option<ChildStdout>,
-    pub errors: Option<ChildStderr>,
+    watch: Watch,
 }
 
 impl Running {
     /// Returns only when no process of the job is left.
     pub async fn finish(&mut self, limit: Duration, stop: &Cancel) -> Exit {
-        let exit = match stop.or(tokio::time::timeout(limit, self.launcher.wait())).await {
-            Some(Ok(status)) => {
-                let code = status.ok().and_then(|status| status.code().or_else(|| Some(128 + status.signal()?)));
-                return Exit::Code(code.unwrap_or(1));
+        let (mut reports, mut requests) = self.control.split();
+        let mut report = std::pin::pin!(read_report(&mut reports));
+        let exit = tokio::select! {
+            biased;
+            report = &mut report => {
+                return match (self.watch.replaced(), report) {
+                    (Some(path), _) => Exit::Exposed(path.to_owned()),
+                    (None, Ok(Report::Exited(code))) => Exit::Code(code.into()),
+                    (None, _) => Exit::Code(KILLED),
+                };
             }
-            Some(Err(_)) => Exit::TimedOut,
-            None => Exit::Stopped,
+            () = stop.requested() => Exit::Stopped,
+            () = tokio::time::sleep(limit) => Exit::TimedOut,
+            path = self.watch.until_replaced() => Exit::Exposed(path),
         };
-        let _ = self.control.shutdown().await;
-        let _ = self.launcher.wait().await;
+        let _ = requests.shutdown().await;
+        let _ = report.await;
         exit
     }
 
@@ -95,66 +206,12 @@ impl Running {
     }
 }
 
-/// Keeps alive the user and network namespaces that a run's commands share.
-pub struct Holder {
-    running: Running,
-    network: bool,
-}
-
-impl Holder {
-    pub async fn start(network: bool) -> Result<Self> {
-        let streams = Streams { input: Stdio::null(), output: Stdio::null(), errors: Stdio::null() };
-        Ok(Self { running: start(HOLDER_ROLE, &protocol::frame(&network)?, streams).await?, network })
-    }
-}
-
-pub async fn launch(confinement: Option<(&Holder, Layout)>, job: &Job, streams: Streams) -> Result<Running> {
-    let launch = match confinement {
-        Some((holder, layout)) => {
-            // The holder is never waited for, so its id cannot pass to another process.
-            let id = holder.running.launcher.id().ok_or_else(|| Error::new("the sandbox has ended"))?;
-            Launch::Confined { holder: id, network: holder.network, layout }
-        }
-        None => Launch::Unprotected,
-    };
-    start(LAUNCHER_ROLE, &[protocol::frame(&launch)?, protocol::frame(job)?].concat(), streams).await
-}
-
-#[expect(clippy::disallowed_methods, reason = "the one place where the agent starts a process")]
-async fn start(role: &str, messages: &[u8], streams: Streams) -> Result<Running> {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    // Only this thread starts processes, so no other child can inherit it before it is closed below.
-    rustix::io::fcntl_setfd(&theirs, rustix::io::FdFlags::empty())?;
-    let mut launcher = tokio::process::Command::new(OWN_PROGRAM)
-        .arg0("interpreter")
-        .args([role, &theirs.as_raw_fd().to_string()])
-        .env_clear()
-        .current_dir("/")
-        .process_group(0)
-        .stdin(streams.input)
-        .stdout(streams.output)
-        .stderr(streams.errors)
-        .spawn()
-        .context("cannot start the sandbox")?;
-    drop(theirs);
-    ours.set_nonblocking(true)?;
-    let mut control = UnixStream::from_std(ours)?;
-
-    // A helper that fails early stops reading, and its report says more than the broken pipe would.
-    let _ = control.write_all(messages).await;
-    let unavailable = |cause: &str| Error::new(format!("cannot set up the sandbox: {cause}")).hint(UNAVAILABLE_HINT);
-    match read_report(&mut control).await {
-        Ok(Report::Ready) => {
-            let (input, output, errors) = (launcher.stdin.take(), launcher.stdout.take(), launcher.stderr.take());
-            Ok(Running { launcher, control, input, output, errors })
-        }
-        Ok(Report::Failed(cause)) => Err(unavailable(&cause)),
-        Err(_) => Err(unavailable("its helper ended without a word")),
-    }
-}
-
-async fn read_report(control: &mut UnixStream) -> Result<Report> {
+async fn read_report(mut control: impl tokio::io::AsyncRead + Unpin) -> Result<Report> {
     let mut body = vec![0; control.read_u32_le().await?.min(1 << 20) as usize];
     control.read_exact(&mut body).await?;
     Ok(serde_json::from_slice(&body)?)
+}
+
+fn unavailable(cause: &str) -> Error {
+    Error::new(format!("cannot set up the sandbox: {cause}")).hint(UNAVAILABLE_HINT)
 }

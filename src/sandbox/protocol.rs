@@ -1,11 +1,15 @@
-//! What the agent and its helpers say to each other on the control socket.
+//! What the agent and its helpers say to each other.
 //!
-//! The agent sends a `Launch`, then a `Job`. Some stage answers with one `Report`.
-//! When the agent's end closes, for whatever reason, the launcher ends everything that it started.
+//! For each job the agent hands the holder a new control socket and sends a `Launch` on it. Once the
+//! last stage reports `Ready`, the agent sends the job's streams and the `Job`. When the agent's end
+//! closes, for whatever reason, the launcher ends everything that it started.
 
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,9 +23,17 @@ pub const MODEL_PATH: &str = "/dev/model.gguf";
 /// Stays this very program even if its file is hidden, replaced or deleted.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
 
-#[derive(Serialize, Deserialize)]
+/// The holder's one instruction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Namespaces {
+    None,
+    User,
+    UserAndNetwork,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Launch {
-    Confined { holder: u32, network: bool, layout: Layout },
+    Confined(Box<Layout>),
     Unprotected,
 }
 
@@ -43,6 +55,8 @@ pub enum Program {
 pub enum Report {
     Ready,
     Failed(String),
+    /// Sent once no process of the job is left.
+    Exited(u8),
 }
 
 /// A length, then JSON, so that a stage reads its own message and none of the next one's.
@@ -62,4 +76,27 @@ pub fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<T> {
     let mut body = vec![0; u32::from_le_bytes(length) as usize];
     socket.read_exact(&mut body)?;
     Ok(serde_json::from_slice(&body)?)
+}
+
+const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(1));
+
+/// Sends one byte that carries a descriptor, or none.
+pub fn send_descriptor(socket: impl AsFd, descriptor: Option<BorrowedFd<'_>>) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
+    let mut attachment = SendAncillaryBuffer::new(&mut space);
+    attachment.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    Ok(net::sendmsg(socket, &[IoSlice::new(&[0])], &mut attachment, net::SendFlags::NOSIGNAL).map(drop)?)
+}
+
+pub fn receive_descriptor(socket: impl AsFd) -> io::Result<Option<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
+    let mut attachment = RecvAncillaryBuffer::new(&mut space);
+    let flags = net::RecvFlags::CMSG_CLOEXEC;
+    if net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attachment, flags)?.bytes == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(attachment.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    }))
 }

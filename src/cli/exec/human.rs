@@ -78,7 +78,7 @@ impl Human {
         console::raw_note(&block);
     }
 
-    fn end_command(&mut self, output: &Output, exit: Option<Exit>) {
+    fn end_command(&mut self, output: &Output, exit: Option<&Exit>) {
         let unseen = output.total().saturating_sub(LIVE_BYTES as u64);
         if unseen > 0 {
             let end = output.excerpt(2 * END_BYTES.min(unseen as usize)).tail;
@@ -90,7 +90,7 @@ impl Human {
             Some(Exit::Code(0)) | None => {}
             Some(Exit::Code(code)) => self.line(RED, &format!("exit {code}")),
             Some(Exit::TimedOut) => self.line(RED, "timed out"),
-            Some(Exit::Stopped) => self.line(DIM, "stopped"),
+            Some(Exit::Stopped | Exit::Exposed(_)) => self.line(DIM, "stopped"),
         }
     }
 

@@ -85,9 +85,9 @@ impl Listener for JsonLines {
             Event::CommandEnded { command, output, exit } => {
                 let (code, status) = match exit {
                     Some(Exit::Code(0)) => (Some(0), "completed"),
-                    Some(Exit::Code(code)) => (Some(code), "failed"),
+                    Some(Exit::Code(code)) => (Some(*code), "failed"),
                     Some(Exit::TimedOut) => (Some(TIMED_OUT_CODE), "failed"),
-                    Some(Exit::Stopped) => (None, "failed"),
+                    Some(Exit::Stopped | Exit::Exposed(_)) => (None, "failed"),
                     None => (None, "declined"),
                 };
                 let part = output.excerpt(OUTPUT_BYTES);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 
 use self::protocol::{Load, Request, Response};
@@ -23,8 +23,8 @@ use crate::error::{Context, Error, Result};
 use crate::gate::{Gate, Permit};
 use crate::home::{digests, durable};
 use crate::prompts::Prompts;
-use crate::sandbox::policy::Mode;
-use crate::sandbox::{self, Running};
+use crate::sandbox::policy::{Mode, Policy};
+use crate::sandbox::{self, Running, Streams};
 use crate::text;
 
 /// Below this many parameters, a model does better with code blocks than with JSON calls.
@@ -72,7 +72,7 @@ impl Engine {
             _ => (sandbox::MODEL_PATH.into(), sandbox::TEMP_PATH.into()),
         };
         let permit = gate.admit("engine", None, worker)?.map_err(|denial| Error::new(denial.0))?;
-        let mut link = Link::new(sandbox::start_worker(permit, &gate.policy).await?, self.settings.limits.reply_bytes)?;
+        let mut link = Link::open(permit, &gate.policy, self.settings.limits.reply_bytes).await?;
 
         let cores =
             || std::thread::available_parallelism().map_or(1, |cores| cores.get().try_into().unwrap_or(u16::MAX));
@@ -115,16 +115,17 @@ impl Engine {
 /// The worker has read a file that anyone may have made, so what it says is bounded and checked.
 struct Link {
     _running: Running,
-    input: ChildStdin,
-    output: BufReader<ChildStdout>,
+    input: pipe::Sender,
+    output: BufReader<pipe::Receiver>,
     log: Option<JoinHandle<String>>,
     limit: u64,
 }
 
 impl Link {
-    fn new(mut running: Running, limit: u64) -> Result<Self> {
-        let pipes = (running.input.take(), running.output.take(), running.errors.take());
-        let (Some(input), Some(output), Some(errors)) = pipes else { return Err(out_of_step()) };
+    async fn open(permit: Permit<sandbox::Worker>, policy: &Policy, limit: u64) -> Result<Self> {
+        let mut streams = Streams::default();
+        let (input, output, errors) = (streams.pipe_input()?, streams.pipe_output()?, streams.pipe_errors()?);
+        let running = sandbox::start_worker(permit, policy, streams).await?;
         Ok(Self {
             _running: running,
             input,
@@ -181,7 +182,7 @@ impl Link {
     }
 }
 
-async fn read_log(mut errors: ChildStderr) -> String {
+async fn read_log(mut errors: pipe::Receiver) -> String {
     let mut start = Vec::new();
     let _ = (&mut errors).take(LOG_BYTES).read_to_end(&mut start).await;
     let _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;

@@ -1,25 +1,35 @@
 //! Creates the namespaces that a run's commands share, so that one can reach a server started by another.
+//! Each launcher is a fork of this process, which is much quicker than starting the program again.
 
 use std::fs;
-use std::io::Read;
 use std::os::unix::net::UnixStream;
 
-use rustix::process::{getegid, geteuid};
+use rustix::process::{self, WaitOptions, getegid, geteuid};
 use rustix::thread::UnshareFlags;
 
-use super::{os, reported};
+use super::{Roles, launcher, os, reported};
 use crate::error::{Context, Result};
-use crate::sandbox::protocol::{self, Report};
+use crate::sandbox::protocol::{self, Namespaces};
 
-pub fn run(mut control: UnixStream) -> Result<u8> {
-    let network = protocol::receive(&control)?;
-    reported(&control, enter_namespaces(network))?;
-    protocol::send(&control, &Report::Ready)?;
-    control.read_to_end(&mut Vec::new())?;
+pub fn run(agent: UnixStream, roles: Roles) -> Result<u8> {
+    let namespaces = protocol::receive(&agent)?;
+    let entered = enter(namespaces);
+    while let Ok(Some(control)) = protocol::receive_descriptor(&agent) {
+        let control = UnixStream::from(control);
+        if let Ok(None) = reported(&control, entered.clone().and_then(|()| Ok(os::fork()?))) {
+            drop(agent);
+            return launcher::run(control, namespaces, roles);
+        }
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
+    }
+    while process::wait(WaitOptions::empty()).is_ok() {}
     Ok(0)
 }
 
-fn enter_namespaces(network: bool) -> Result<()> {
+fn enter(namespaces: Namespaces) -> Result<()> {
+    if namespaces == Namespaces::None {
+        return Ok(());
+    }
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     os::unshare(UnshareFlags::NEWUSER).context("cannot create a user namespace")?;
     let files = [
@@ -30,7 +40,7 @@ fn enter_namespaces(network: bool) -> Result<()> {
     for (name, content) in files {
         fs::write(format!("/proc/self/{name}"), content).context("cannot use a user namespace")?;
     }
-    if !network {
+    if namespaces == Namespaces::UserAndNetwork {
         os::unshare(UnshareFlags::NEWNET).and_then(|()| os::raise_loopback()).context("cannot cut off the network")?;
     }
     Ok(())

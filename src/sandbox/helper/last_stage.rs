@@ -1,6 +1,8 @@
 //! The innermost helper: restricts itself, says that the sandbox stands, and becomes the job.
 
+use std::fs::File;
 use std::io::{ErrorKind, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
@@ -11,37 +13,28 @@ use super::{Roles, reported};
 use crate::error::{Context, Error, Result};
 use crate::sandbox::protocol::{self, Job, Program, Report};
 
-pub fn run(control: UnixStream, restrictions: &[String], roles: Roles) -> Result<u8> {
-    reported(&control, restrict(restrictions))?;
-    let job: Job = protocol::receive(&control)?;
+pub fn run(control: UnixStream, restrictions: Option<Restrictions>, roles: Roles) -> Result<u8> {
+    let null = reported(&control, restrict(restrictions))?;
     protocol::send(&control, &Report::Ready)?;
-    drop(control);
+
+    let next_stream = || protocol::receive_descriptor(&control)?.map_or_else(|| null.try_clone(), Ok);
+    stdio::dup2_stdin(next_stream()?)?;
+    stdio::dup2_stdout(next_stream()?)?;
+    stdio::dup2_stderr(next_stream()?)?;
+    let job: Job = protocol::receive(&control)?;
+    drop((control, null));
     Ok(match &job.program {
         Program::Role(role) => roles(role),
         Program::Argv(argv) => become_program(argv, &job),
     })
 }
 
-fn restrict(restrictions: &[String]) -> Result<()> {
+/// Returns /dev/null. Through a descriptor opened outside, root could change the mode of the real one.
+fn restrict(restrictions: Option<Restrictions>) -> Result<OwnedFd> {
     // A session of its own has no controlling terminal, so nothing can prompt on /dev/tty.
     rustix::process::setsid().context("cannot leave the terminal")?;
-    let [encoded] = restrictions else { return Ok(()) };
-    reopen_null().context("cannot open /dev/null")?;
-    serde_json::from_str::<Restrictions>(encoded)?.apply()
-}
-
-/// Through a descriptor opened outside, root could change the mode of the real /dev/null.
-fn reopen_null() -> std::io::Result<()> {
-    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
-    let device = rustix::fs::fstat(&null)?.st_rdev;
-    let replacers: [fn(&std::fs::File) -> rustix::io::Result<()>; 3] =
-        [|null| stdio::dup2_stdin(null), |null| stdio::dup2_stdout(null), |null| stdio::dup2_stderr(null)];
-    for (stream, replace) in [stdio::stdin(), stdio::stdout(), stdio::stderr()].into_iter().zip(replacers) {
-        if rustix::fs::fstat(stream)?.st_rdev == device {
-            replace(&null)?;
-        }
-    }
-    Ok(())
+    let null = File::options().read(true).write(true).open("/dev/null").context("cannot open /dev/null")?;
+    restrictions.iter().try_for_each(Restrictions::apply).map(|()| null.into())
 }
 
 /// Returns only if the program cannot start, with the status that a shell would give.

@@ -1,7 +1,7 @@
 //! Builds the sandbox for one job, and makes sure that no process of the job outlives it.
 
 use std::fs;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -9,41 +9,36 @@ use std::process::ExitStatus;
 use birdcage::{Birdcage, Exception, Sandbox};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
-use rustix::thread::{ThreadNameSpaceType, UnshareFlags};
+use rustix::thread::UnshareFlags;
 
 use super::restrictions::Restrictions;
-use super::{LAST_STAGE_ROLE, mounts, os, reported};
+use super::{LAST_STAGE_ROLE, Roles, last_stage, mounts, os, reported};
 use crate::error::{Context, Error, Result};
 use crate::sandbox::layout::Layout;
-use crate::sandbox::protocol::{self, Launch, OWN_PROGRAM};
+use crate::sandbox::protocol::{self, Launch, Namespaces, OWN_PROGRAM, Report};
 
-pub fn run(control: UnixStream) -> Result<u8> {
-    match protocol::receive(&control)? {
-        Launch::Confined { holder, network, layout } => {
-            let init = reported(&control, confine(holder, network, &layout))?;
-            match init {
-                // The kernel ends a whole PID namespace before its first process can be reaped.
-                Some(init) => supervise(&control, init),
-                None => reported(&control, start_birdcage(&control, &Restrictions::new(&layout, network))),
-            }
+pub fn run(control: UnixStream, namespaces: Namespaces, roles: Roles) -> Result<u8> {
+    let launch = protocol::receive(&control)?;
+    let child = match &launch {
+        Launch::Confined(layout) => confine(layout),
+        Launch::Unprotected => adopt_orphans().and_then(|()| Ok(os::fork()?)),
+    };
+    let status = match (reported(&control, child)?, &launch) {
+        (Some(child), _) => supervise(&control, child),
+        (None, Launch::Confined(layout)) => {
+            let restrictions = Restrictions::new(layout, namespaces == Namespaces::User);
+            return reported(&control, start_birdcage(&control, &restrictions));
         }
-        Launch::Unprotected => {
-            let job = reported(&control, start_bare(&control))?;
-            let status = supervise(&control, job);
-            kill_orphans();
-            status
-        }
-    }
+        (None, Launch::Unprotected) => return last_stage::run(control, None, roles),
+    };
+    // With a PID namespace there are none: the kernel ends it whole before its first process can be reaped.
+    kill_orphans();
+    protocol::send(&control, &Report::Exited(status?))?;
+    Ok(0)
 }
 
 /// Returns as `fork` does.
-fn confine(holder: u32, network: bool, layout: &Layout) -> Result<Option<Pid>> {
-    let holder = i32::try_from(holder).ok().and_then(Pid::from_raw).ok_or_else(|| Error::new("no holder"))?;
-    let shared =
-        ThreadNameSpaceType::USER | if network { ThreadNameSpaceType::empty() } else { ThreadNameSpaceType::NETWORK };
-    process::pidfd_open(holder, PidfdFlags::empty())
-        .and_then(|holder| rustix::thread::move_into_thread_name_spaces(holder.as_fd(), shared))
-        .context("cannot join the run's namespaces")?;
+fn confine(layout: &Layout) -> Result<Option<Pid>> {
     os::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID).context("cannot create a mount namespace")?;
     mounts::apply(layout)?;
 
@@ -70,15 +65,20 @@ fn start_birdcage(control: &UnixStream, restrictions: &Restrictions) -> Result<u
     }
     let mut last_stage = birdcage::process::Command::new(OWN_PROGRAM);
     last_stage.args([LAST_STAGE_ROLE, &control.as_raw_fd().to_string(), &serde_json::to_string(restrictions)?]);
-    Ok(exit_code(cage.spawn(last_stage).map_err(failed)?.wait()?))
+    last_stage.stderr(birdcage::process::Stdio::piped());
+    rustix::io::fcntl_setfd(control, rustix::io::FdFlags::empty())?;
+    let mut init = cage.spawn(last_stage).map_err(failed)?;
+    let status = init.wait()?;
+    // The job has streams of its own, so anything here is birdcage's complaint.
+    match init.stderr.take().map(std::io::read_to_string).transpose()?.unwrap_or_default().trim() {
+        "" => Ok(exit_code(status)),
+        complaint => Err(Error::new(format!("birdcage: {complaint}"))),
+    }
 }
 
-#[expect(clippy::disallowed_methods, reason = "the launcher starts the last stage")]
-fn start_bare(control: &UnixStream) -> Result<Pid> {
-    // Orphans are then handed to us, so none escapes by detaching.
-    process::set_child_subreaper(Some(process::getpid()))?;
-    let mut last_stage = std::process::Command::new(OWN_PROGRAM);
-    Ok(Pid::from_child(&last_stage.args([LAST_STAGE_ROLE, &control.as_raw_fd().to_string()]).spawn()?))
+/// Orphans are then handed to us, so none escapes by detaching.
+fn adopt_orphans() -> Result<()> {
+    Ok(process::set_child_subreaper(Some(process::getpid()))?)
 }
 
 /// Waits for `child`, and kills it if the agent lets go first.

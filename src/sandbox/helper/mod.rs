@@ -1,11 +1,11 @@
 //! The single-threaded roles that build a sandbox around a job:
 //!
 //! ```text
-//! holder      keeps the run's user and network namespaces
-//! launcher    joins them, makes the mounts, and ends the job when the agent lets go
-//! └ init      first in a new PID namespace; starts birdcage
-//!   └ birdcage's init
-//!     └ last stage    drops capabilities, adds seccomp and Landlock, becomes the job
+//! holder        keeps the run's user and network namespaces
+//! └ launcher    makes the mounts, and ends the job when the agent lets go
+//!   └ init      first in a new PID namespace; starts birdcage
+//!     └ birdcage's init
+//!       └ last stage    drops capabilities, adds seccomp and Landlock, becomes the job
 //! ```
 
 mod holder;
@@ -21,7 +21,6 @@ use super::protocol::{self, Report};
 use crate::error::Result;
 
 pub const HOLDER_ROLE: &str = "__holder";
-pub const LAUNCHER_ROLE: &str = "__launcher";
 pub const LAST_STAGE_ROLE: &str = "__last-stage";
 pub const FILES_ROLE: &str = "__files";
 pub const ENGINE_ROLE: &str = "__engine";
@@ -31,15 +30,15 @@ pub type Roles = fn(&str) -> u8;
 
 /// Runs the helper that `arguments` name, if they name one.
 pub fn run(arguments: &[String], roles: Roles) -> Option<u8> {
-    let [role, descriptor, rest @ ..] = arguments else { return None };
-    let stage: &dyn Fn(UnixStream) -> Result<u8> = match role.as_str() {
-        HOLDER_ROLE => &holder::run,
-        LAUNCHER_ROLE => &launcher::run,
-        LAST_STAGE_ROLE => &|control| last_stage::run(control, rest, roles),
+    let adopt = |descriptor: &str| os::adopt_control_socket(descriptor.parse().ok()?);
+    let outcome = match arguments {
+        [role, descriptor] if role == HOLDER_ROLE => holder::run(adopt(descriptor)?, roles),
+        [role, descriptor, restrictions] if role == LAST_STAGE_ROLE => {
+            last_stage::run(adopt(descriptor)?, Some(serde_json::from_str(restrictions).ok()?), roles)
+        }
         _ => return None,
     };
-    let control = os::adopt_control_socket(descriptor.parse().ok()?)?;
-    Some(stage(control).unwrap_or(1))
+    Some(outcome.unwrap_or(1))
 }
 
 /// Tells the agent why a stage failed, since nobody may be reading its standard error.

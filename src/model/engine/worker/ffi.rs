@@ -46,17 +46,9 @@ pub fn built_in_instructions() -> &'static str {
 pub fn use_avx512_backend() {
     unsafe extern "C" {
         fn ggml_backend_cpu_reg_avx512() -> sys::ggml_backend_reg_t;
-        static __start_avx512_constructors: [extern "C" fn(); 0];
-        static __stop_avx512_constructors: [extern "C" fn(); 0];
     }
-    // SAFETY: the linker puts those two symbols around the copy's constructors, which run here once,
-    // before anything else in it. No model or context exists yet to hold the default back end.
+    // SAFETY: no model or context exists yet to hold the default back end, and both registries are static.
     unsafe {
-        let mut constructor = (&raw const __start_avx512_constructors).cast::<extern "C" fn()>();
-        while constructor < (&raw const __stop_avx512_constructors).cast() {
-            constructor.read_volatile()();
-            constructor = constructor.wrapping_add(1);
-        }
         sys::ggml_backend_unload(sys::ggml_backend_cpu_reg());
         sys::ggml_backend_register(ggml_backend_cpu_reg_avx512());
     }

@@ -198,7 +198,7 @@ impl<'a> Generator<'a> {
         };
         let favourite = likeliest(&mut all())?;
         let Some(grammar) = grammar else { return Some(favourite.id()) };
-        let allowed = |candidates: Vec<LlamaTokenData>| {
+        let mut allowed = |candidates: Vec<LlamaTokenData>| {
             let mut candidates = LlamaTokenDataArray::new(candidates, false);
             grammar.apply(&mut candidates);
             likeliest(&mut candidates.data.into_iter())
