@@ -1,0 +1,18 @@
+//! What each released format version wrote must open in every later release.
+
+use crate::support::*;
+
+#[test]
+fn a_version_1_home_opens_whole() {
+    let model = Model::new([]);
+    let world = World::with(&model);
+    world.bash(&format!("cp -r {}/tests/fixtures/home-v1/. ~/.openinterpreter", env!("CARGO_MANIFEST_DIR")));
+    assert_has(&world.run(&["audit", "verify"]).ok().out, "1 session,");
+    assert_has(&world.run(&["context", "show", "--request", "1"]).ok().out, "Count to 9000.");
+    assert_has(&world.run(&["models", "pull", "stand-in"]).ok().out, "already installed");
+
+    world.run(&["exec", "resume", "--last", "--all", "And again."]).ok();
+    assert_eq!(model.said()[0], "Count to 9000.");
+    assert_has(&model.results()[0], "9000\nExit code: 0");
+    world.run(&["audit", "verify"]).ok();
+}

@@ -1,0 +1,148 @@
+//! The `shell` and `write_stdin` tools.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::*;
+
+const MODES: [&[&str]; 3] = [&["-s", "workspace-write"], &["--yolo"], &["--unprotected"]];
+
+fn results(steps: impl IntoIterator<Item = Step>) -> Vec<String> {
+    let model = Model::new(steps);
+    World::with(&model).exec().ok();
+    model.results()
+}
+
+#[test]
+fn nothing_waits_for_a_pager_an_editor_or_a_terminal() {
+    let git = "git init -q r && cd r && git -c user.name=a -c user.email=a@b commit --allow-empty";
+    let results = results([shell(git), shell("read x < /dev/tty"), shell("cat; echo $PAGER")]);
+    assert_has(&results[0], "empty commit message");
+    assert_has(&results[1], "No such device or address");
+    assert_eq!(results[2], "cat\nExit code: 0");
+}
+
+#[test]
+fn a_command_returns_when_its_shell_does_and_leaves_nothing_behind() {
+    for mode in MODES {
+        let sleeper = Sleeper::new();
+        let model =
+            Model::new([shell(&format!("{0} & setsid {0} & (setsid {0} &); sleep 0.1; echo hi", sleeper.command()))]);
+        World::with(&model).run(&[&["exec", "go"], mode].concat()).ok();
+        assert_eq!((model.results(), sleeper.count()), (vec!["hi\nExit code: 0".to_owned()], 0));
+    }
+}
+
+#[test]
+fn a_timeout_ends_the_whole_tree_and_keeps_the_output() {
+    for mode in MODES {
+        let sleeper = Sleeper::new();
+        let script = format!("echo so far; trap '' TERM; setsid {0} & {0} | cat", sleeper.command());
+        let model = Model::new([call("shell", json!({"command": script, "timeout_ms": 1000}))]);
+        World::with(&model).run(&[&["exec", "go"], mode].concat()).ok();
+        assert_eq!(
+            (model.results(), sleeper.count()),
+            (vec!["so far\nTimed out after 1 seconds and was killed.".to_owned()], 0)
+        );
+    }
+}
+
+#[test]
+fn any_way_of_stopping_ends_the_whole_tree_and_the_session_goes_on() {
+    for (mode, stop) in
+        MODES.into_iter().flat_map(|mode| [Signal::INT, Signal::TERM, Signal::KILL].map(|stop| (mode, stop)))
+    {
+        let sleeper = Sleeper::new();
+        let scripts = [format!("echo x >> log; setsid {0} & {0} | cat", sleeper.command()), "touch second".into()];
+        let calls = scripts.map(|script| ("shell".into(), json!({"command": script}).to_string())).into();
+        let model = Model::on(Wire::Messages, [Step::Reply { text: String::new(), calls }]);
+        let world = World::with(&model);
+        let child = world.command(&[&["exec", "go"], mode].concat()).spawn().unwrap();
+        wait_until("both sleeps run", || sleeper.count() == 2);
+        signal(&child, stop);
+        let run = Run::of(child);
+        if stop == Signal::KILL {
+            wait_until("both sleeps end", || sleeper.count() == 0);
+        } else {
+            assert_eq!((run.code, sleeper.count()), (1, 0));
+        }
+
+        world.run(&["exec", "resume", "--last", "go on"]).ok();
+        assert_has(&model.results()[0], "Interrupted");
+        assert_has(&model.results()[1], "Not run");
+        assert_eq!(world.bash("ls -A; cat log").out, "log\nx\n", "nothing ran twice and no placeholder is left");
+        world.run(&["audit", "verify"]).ok();
+    }
+}
+
+#[test]
+fn huge_output_is_cut_for_the_model_and_bounded_in_the_record() {
+    let model = Model::new([shell("echo START; yes é | head -c 30000000; echo END")]);
+    let world = World::with(&model);
+    let run = world.run(&["exec", "-c", "limits.recorded_output_bytes=100000", "go"]).ok();
+    let result = &model.results()[0];
+    assert!(result.starts_with("START\né\n") && result.ends_with("é\nEND\nExit code: 0") && result.len() < 33_000);
+    assert_has(result, "bytes omitted");
+    assert!(run.err.len() < 200_000 && run.err.ends_with("  END\n"));
+    let entry = &world.entries("result")[0];
+    assert_eq!((&entry["output_bytes"], &entry["blobs"][0]["bytes"]), (&json!(30_000_010), &json!(100_000)));
+}
+
+#[test]
+fn odd_output_and_odd_commands_are_results() {
+    let results = results([
+        shell("printf 'a\\377b'"),
+        shell("true"),
+        shell("kill -9 $$"),
+        shell("echo a\0b"),
+        call("shell", json!({"command": "pwd", "workdir": "gone"})),
+        shell("mkdir d; echo 1; echo 2 >&2; echo 3"),
+        call("shell", json!({"command": "basename $PWD", "workdir": "d"})),
+    ]);
+    assert_has(&results[0], "a\u{FFFD}b\n[Bytes that are not UTF-8");
+    assert_eq!(results[1..3], ["Exit code: 0", "Exit code: 137"]);
+    assert_has(&results[3], "Exit code: 126");
+    assert_has(&results[4], "cannot enter the folder");
+    assert_eq!(results[5..], ["1\n2\n3\nExit code: 0", "d\nExit code: 0"]);
+}
+
+#[test]
+fn a_background_command_takes_input_and_ends_with_the_turn() {
+    let sleeper = Sleeper::new();
+    let background = |command: &str| call("shell", json!({"command": command, "background": true}));
+    let input = |id: u32, chars: &str| call("write_stdin", json!({"session_id": id, "chars": chars}));
+    let results = results([
+        background("echo ready; while read line; do echo got $line; done; echo bye"),
+        input(1, "one\n"),
+        input(1, "\u{4}"),
+        background(&sleeper.command()),
+        input(2, "\u{3}"),
+        background(&sleeper.command()),
+    ]);
+    assert_has(&results[0], "Still running with session_id 1.");
+    assert_eq!(
+        results[..3].concat().replace("Still running with session_id 1.", ""),
+        "ready\ngot one\nbye\nExit code: 0"
+    );
+    assert_eq!((results[4].as_str(), sleeper.count()), ("Interrupted and killed.", 0));
+}
+
+#[test]
+fn commands_of_one_run_share_a_temp_folder_and_a_loopback() {
+    if !has_program("python3") {
+        return;
+    }
+    let server = "python3 -c \"import socket; s = socket.create_server(('127.0.0.1', 8123)); open('/tmp/up', 'w'); s.accept()[0].send(b'hello')\"";
+    let results = results([
+        call("shell", json!({"command": server, "background": true})),
+        shell("until [ -e /tmp/up ]; do sleep 0.01; done; cat < /dev/tcp/127.0.0.1/8123"),
+    ]);
+    assert_eq!(results[1], "hello\nExit code: 0");
+}
+
+#[test]
+fn a_blocked_write_tells_both_the_user_and_the_model_what_would_allow_it() {
+    let model = Model::new([shell("touch x")]);
+    assert_has(&World::with(&model).run(&["exec", "go"]).ok().err, "-s workspace-write");
+    assert_has(&model.results()[0], "-s workspace-write");
+}
