@@ -170,9 +170,9 @@ impl Link {
                     text.push_str(&piece);
                 }
                 Response::Done { usage, cut_off, read_seconds, write_seconds } => {
-                    let (read, written) =
-                        (usage.input_tokens.saturating_sub(usage.cached_input_tokens), usage.output_tokens);
-                    tracing::debug!(read, read_seconds, written, write_seconds, "engine replied");
+                    let (cached, written) = (usage.cached_input_tokens, usage.output_tokens);
+                    let read = usage.input_tokens.saturating_sub(cached);
+                    tracing::debug!(cached, read, read_seconds, written, write_seconds, "engine replied");
                     return Ok(Reply { text, usage, cut_off, ..Reply::default() });
                 }
                 _ => return Err(out_of_step()),

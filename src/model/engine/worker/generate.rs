@@ -3,6 +3,7 @@
 use std::fs;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use llama_cpp_2::context::LlamaContext;
@@ -41,6 +42,8 @@ pub struct Generator<'a> {
     threads: i32,
     cache: PathBuf,
     instructions: &'static str,
+    /// Syncs the saved prefix while the reply is written.
+    saving: Option<JoinHandle<std::io::Result<()>>>,
 }
 
 impl<'a> Generator<'a> {
@@ -53,7 +56,17 @@ impl<'a> Generator<'a> {
         let window = load.context_window.unwrap_or(model.n_ctx_train().min(LARGEST_DEFAULT_WINDOW));
         let threads = load.threads.into();
         let context = new_context(backend, model, FIRST_CONTEXT, threads)?;
-        Ok(Self { backend, model, context, seen: Vec::new(), window, threads, cache: load.cache.clone(), instructions })
+        Ok(Self {
+            backend,
+            model,
+            context,
+            seen: Vec::new(),
+            window,
+            threads,
+            cache: load.cache.clone(),
+            instructions,
+            saving: None,
+        })
     }
 
     pub fn run(
@@ -90,18 +103,15 @@ impl<'a> Generator<'a> {
             self.read(&[token])?;
             written += 1;
         }
+        let write_seconds = started.elapsed().as_secs_f64() - read_seconds;
+        drop(self.saving.take().map(JoinHandle::join));
         let usage = Usage {
             input_tokens: prompt.len() as u64,
             cached_input_tokens: cached as u64,
             output_tokens: written as u64,
             ..Usage::default()
         };
-        Ok(Response::Done {
-            usage,
-            cut_off,
-            read_seconds,
-            write_seconds: started.elapsed().as_secs_f64() - read_seconds,
-        })
+        Ok(Response::Done { usage, cut_off, read_seconds, write_seconds })
     }
 
     fn tokenize(&self, text: &str) -> Vec<LlamaToken> {
@@ -138,9 +148,9 @@ impl<'a> Generator<'a> {
             // A prefix that cannot be saved costs only time.
             if let Ok(draft) = tempfile::NamedTempFile::new_in(&self.cache)
                 && self.context.state_seq_save_file(draft.path(), 0, &self.seen).is_ok()
-                && draft.as_file().sync_data().is_ok()
             {
-                let _ = fs::rename(draft.path(), &saved);
+                let keep = move || draft.as_file().sync_data().and_then(|()| fs::rename(draft.path(), &saved));
+                self.saving = thread::Builder::new().spawn(keep).ok();
             }
         }
         self.read(&prompt[self.seen.len()..])?;

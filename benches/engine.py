@@ -1,0 +1,71 @@
+#!/usr/bin/env python3
+"""Compare the embedded engine's tokens per second with a natively compiled llama.cpp's, on one file.
+
+Our figures come from a whole `exec` run: confined, with the grammar on. llama-bench
+then reads and writes the same numbers of tokens, at the same depth.
+"""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+from common import BINARY, machine, print_table
+
+PROMPT = "Write one command that prints this text exactly: " + "The quick brown fox jumps over the lazy dog. " * 30
+REPORT = re.compile(r"cached=(\d+) read=(\d+) read_seconds=(\S+) written=(\d+) write_seconds=(\S+)")
+
+
+def ours(binary: Path, model: Path, settings: list[str], folder: str) -> tuple[list[int], list[float]]:
+    """Return the numbers of tokens cached, read and written, and both speeds."""
+    settings = ["model_max_output_tokens=64", "limits.steps=1", *settings]
+    flags = [word for setting in settings for word in ("-c", setting)]
+    environment = {"PATH": os.defpath, "HOME": folder, "INTERPRETER_LOG": "debug"}
+    arguments = [str(binary), "exec", "-C", folder, "-m", str(model), *flags, PROMPT]
+    log = subprocess.run(arguments, env=environment, input="", capture_output=True, text=True, check=False).stderr
+    report = REPORT.search(log)
+    if not report:
+        raise SystemExit(log)
+    cached, read, read_seconds, written, write_seconds = map(float, report.groups())
+    return [int(cached), int(read), int(written)], [read / read_seconds, written / write_seconds]
+
+
+def native(bench: Path, model: Path, cached: int, read: int, written: int) -> list[float]:
+    def speed(*flags: object) -> float:
+        arguments = [bench, "-m", model, "-t", len(os.sched_getaffinity(0)), "-r", 1, "-o", "json", *flags]
+        report = subprocess.check_output([str(word) for word in arguments], stderr=subprocess.DEVNULL)
+        return float(json.loads(report)[0]["avg_ts"])
+
+    return [speed("-p", read, "-n", 0, "-d", cached), speed("-p", 0, "-n", written, "-d", cached + read)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--llama-bench", type=Path, required=True, help="built on this machine with GGML_NATIVE")
+    parser.add_argument("--binary", type=Path, default=BINARY)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("-c", dest="settings", action="append", default=[], help="passed on to interpreter")
+    options = parser.parse_args()
+
+    rounds = []
+    with tempfile.TemporaryDirectory() as folder:
+        # The first run saves the fixed prefix, as llama-bench first warms up.
+        ours(options.binary, options.model.resolve(), options.settings, folder)
+        for _ in range(options.rounds):
+            (cached, read, written), speeds = ours(options.binary, options.model.resolve(), options.settings, folder)
+            rounds.append((speeds, native(options.llama_bench, options.model, cached, read, written)))
+    rows = [["Tokens a second", "interpreter", "llama.cpp, native", "Share"]]
+    for index, name in enumerate([f"Reading {read}", f"Writing {written}"]):
+        mine, theirs = (statistics.median(pair[side][index] for pair in rounds) for side in (0, 1))
+        rows.append([name, f"{mine:.1f}", f"{theirs:.1f}", f"{mine / theirs:.0%}"])
+    print(f"{machine()}; {options.model.name}; medians of {options.rounds} interleaved rounds\n")
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    main()
