@@ -17,6 +17,7 @@ mod ledger;
 mod model;
 mod net;
 mod prompts;
+mod rules;
 mod sandbox;
 mod text;
 mod tools;

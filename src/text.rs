@@ -104,26 +104,32 @@ pub fn read_settings(path: &Path, limit: u64) -> Result<Option<String>> {
     read_limited(path, limit, "limits.config_bytes")?.map(|bytes| decode(&bytes).at("read", path)).transpose()
 }
 
+/// Parses one of the TOML files that are compiled into the binary.
+pub fn built_in<T: serde::de::DeserializeOwned>(source: &str) -> Result<T> {
+    toml::from_str(source).map_err(|cause| Error::new(format!("a built-in file is invalid: {cause}")))
+}
+
 pub fn over_limit(what: impl std::fmt::Display, limit: u64, setting: &str) -> Error {
     Error::new(format!("{what} is larger than {}", size(limit))).hint(format!("Make it smaller, or raise `{setting}`."))
 }
 
+pub fn steers_a_terminal(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
 /// Shows control characters and invisible marks as escapes, so that they cannot steer a terminal.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
-            || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-    };
-    if !text.contains(steers) {
+    if !text.contains(steers_a_terminal) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 16);
     for c in text.chars() {
         let _ = match c {
             '\r' => shown.write_str("\\r"),
-            c if steers(c) && c.is_ascii() => write!(shown, "\\x{:02x}", u32::from(c)),
-            c if steers(c) => write!(shown, "{}", c.escape_unicode()),
+            c if steers_a_terminal(c) && c.is_ascii() => write!(shown, "\\x{:02x}", u32::from(c)),
+            c if steers_a_terminal(c) => write!(shown, "{}", c.escape_unicode()),
             c => shown.write_char(c),
         };
     }

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::events::Event;
 use super::turn::Halt;
 use super::{Agent, small};
+use crate::config::hooks::Event as HookEvent;
 use crate::error::Result;
 use crate::files::{self, Failure, Operation, Outcome};
-use crate::gate::{Action, Permit};
+use crate::gate::{Action, Permit, Ticket};
 use crate::ledger::Kind;
 use crate::model::Call;
 use crate::prompts::Values;
@@ -28,6 +29,8 @@ pub struct CallResult {
     pub failed: bool,
     /// The policy or the sandbox stood in the way, so trying again is pointless.
     pub blocked: bool,
+    /// Nothing ran.
+    pub refused: bool,
     /// What stands as the answer if the model words none.
     pub for_user: String,
     /// More fields for the record's `result` entry.
@@ -40,32 +43,71 @@ impl Agent<'_> {
         if self.cancel.is_requested() {
             return Err(Halt::Interrupted);
         }
-        let mut result = match tools::parse(&self.tools, &call.name, &call.arguments) {
-            Ok(Tool::Shell(shell)) => self.shell(call, shell).await?,
-            Ok(Tool::WriteStdin(input)) => self.write_stdin(call, input).await?,
+        let mut stopped = None;
+        let mut result = match tools::arguments(&self.tools, &call.name, &call.arguments) {
+            Err(invalid) => self.invalid(&call.replayed_name(), invalid),
+            Ok(arguments) => {
+                let (ticket, mut context) = self.gate.screen(&call.name, &call.id, arguments).await?;
+                self.history.started_calls.insert(call.id.clone());
+                let outcome = self.dispatch(&ticket).await;
+                self.gate.end_call();
+                let mut result = outcome?;
+                if !result.refused && !self.cancel.is_requested() {
+                    let text = self.config.redactor.text(result.text.clone());
+                    let after = self.gate.fire_for_tool(HookEvent::PostToolUse, &ticket, Some(&text)).await?;
+                    (result.text, stopped) = (after.blocked.unwrap_or(result.text), after.stops);
+                    context.extend(after.context);
+                }
+                if !context.is_empty() {
+                    result.text =
+                        self.prompts.fill("result-hook", &[("result", &result.text), ("context", &context.join("\n"))]);
+                }
+                result
+            }
+        };
+        self.add_result(Some(&call.id), &mut result)?;
+        self.pass_on_notices()?;
+        match stopped {
+            _ if self.cancel.is_requested() => Err(Halt::Interrupted),
+            Some(reason) => Err(Halt::by_hook(&reason)),
+            None => Ok(result),
+        }
+    }
+
+    async fn dispatch(&mut self, ticket: &Ticket) -> Result<CallResult, Halt> {
+        match tools::parse(&ticket.tool, ticket.arguments.clone()) {
+            Ok(Tool::Shell(shell)) => self.shell(ticket, shell).await,
+            Ok(Tool::WriteStdin(input)) => self.write_stdin(ticket, input).await,
             Ok(Tool::ReadFile(read)) => {
                 let (first_line, lines) = (read.offset.unwrap_or(1).max(1), read.limit.filter(|lines| *lines > 0));
-                self.file(call, &read.path, Operation::Read { first_line, lines, byte_limit: self.result_bytes() })
-                    .await?
+                self.file(ticket, &read.path, Operation::Read { first_line, lines, byte_limit: self.result_bytes() })
+                    .await
+            }
+            Ok(Tool::WriteFile(write)) if write.path.ends_with('/') => {
+                Ok(self.invalid(&ticket.tool, Invalid::Arguments("`path` names a folder".into())))
             }
             Ok(Tool::WriteFile(write)) => {
                 let seen = self.history.seen.get(&sandbox::real_path(&self.resolve(&write.path))).cloned();
-                self.file(call, &write.path, Operation::Write { content: write.content, seen }).await?
+                self.file(ticket, &write.path, Operation::Write { content: write.content, seen }).await
             }
             Ok(Tool::EditFile(edit)) => {
                 let replace_all = edit.replace_all.unwrap_or(false);
-                self.file(call, &edit.path, Operation::Edit { old: edit.old, new: edit.new, replace_all }).await?
+                self.file(ticket, &edit.path, Operation::Edit { old: edit.old, new: edit.new, replace_all }).await
             }
-            Err(Invalid::UnknownTool) => {
+            Err(invalid) => Ok(self.invalid(&ticket.tool, invalid)),
+        }
+    }
+
+    fn invalid(&mut self, tool: &str, invalid: Invalid) -> CallResult {
+        let result = match invalid {
+            Invalid::UnknownTool => {
                 let tools = self.tools.iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ");
-                self.failure(call, "result-unknown-tool", &[("name", &call.replayed_name()), ("tools", &tools)])
+                self.failure(tool, "result-unknown-tool", &[("name", &tool), ("tools", &tools)])
             }
-            Err(Invalid::CutOff) => self.failure(call, "result-cut-off", &[]),
-            Err(Invalid::Arguments(problem)) => self.failure(call, "result-bad-arguments", &[("problem", &problem)]),
+            Invalid::CutOff => self.failure(tool, "result-cut-off", &[]),
+            Invalid::Arguments(problem) => self.failure(tool, "result-bad-arguments", &[("problem", &problem)]),
         };
-        self.add_result(Some(&call.id), &mut result)?;
-        self.sandbox.notices().iter().try_for_each(|notice| self.warn(notice))?;
-        if self.cancel.is_requested() { Err(Halt::Interrupted) } else { Ok(result) }
+        CallResult { refused: true, ..result }
     }
 
     pub(super) fn add_result(&mut self, call_id: Option<&str>, result: &mut CallResult) -> Result<()> {
@@ -96,17 +138,24 @@ impl Agent<'_> {
     }
 
     /// A permit, or the result to give the model in its place.
-    pub(super) fn admit<A: Action>(&mut self, call: &Call, action: A) -> Result<Result<Permit<A>, CallResult>> {
-        let verdict = self.gate.admit(&call.name, Some(&call.id), action)?;
-        Ok(verdict.map_err(|denial| CallResult {
-            blocked: true,
-            ..self.failure(call, "result-denied", &[("reason", &denial.0)])
+    pub(super) async fn admit<A: Action>(
+        &mut self,
+        ticket: &Ticket,
+        action: A,
+    ) -> Result<Result<Permit<A>, CallResult>, Halt> {
+        let verdict = self.gate.admit(ticket, action).await?;
+        if self.cancel.is_requested() {
+            return Err(Halt::Interrupted);
+        }
+        Ok(verdict.map_err(|denial| {
+            let result = self.failure(&ticket.tool, "result-denied", &[("reason", &denial.0)]);
+            CallResult { blocked: true, refused: true, ..result }
         }))
     }
 
-    pub(super) fn failure(&mut self, call: &Call, template: &str, values: Values<'_>) -> CallResult {
+    pub(super) fn failure(&mut self, tool: &str, template: &str, values: Values<'_>) -> CallResult {
         let text = self.prompts.fill(template, values);
-        self.listener.show(Event::CallFailed { tool: &call.replayed_name(), reason: &text });
+        self.listener.show(Event::CallFailed { tool, reason: &text });
         CallResult { for_user: text.clone(), text, failed: true, ..CallResult::default() }
     }
 
@@ -125,21 +174,20 @@ impl Agent<'_> {
         Duration::from_millis(self.config.settings.limits.command_timeout_ms)
     }
 
-    async fn file(&mut self, call: &Call, name: &str, operation: Operation) -> Result<CallResult, Halt> {
+    async fn file(&mut self, ticket: &Ticket, name: &str, operation: Operation) -> Result<CallResult, Halt> {
         let path = self.resolve(name);
         let writes = !matches!(operation, Operation::Read { .. });
         let mut created = matches!(operation, Operation::Write { .. }) && !path.exists();
         let request =
             files::Request { path: path.clone(), operation, size_limit: self.config.settings.limits.file_bytes };
-        let result = match self.admit(call, request)? {
+        let result = match self.admit(ticket, request).await? {
             Ok(permit) => {
-                self.history.started_calls.insert(call.id.clone());
-                let outcome =
-                    self.sandbox.file(permit, self.time_limit(), &self.cancel).await?.ok_or(Halt::Interrupted)?;
-                if let Outcome::Written { created: truly, .. } = outcome {
-                    created = truly;
+                let outcome = self.sandbox.file(&self.gate.policy, permit, self.time_limit(), &self.cancel).await?;
+                let outcome = outcome.ok_or(Halt::Interrupted)?;
+                if let Outcome::Written { before, .. } = &outcome {
+                    created = before.is_none();
                 }
-                self.word_outcome(call, name, &path, outcome)
+                self.word_outcome(&ticket.tool, name, &sandbox::real_path(&path), outcome)
             }
             Err(denied) => denied,
         };
@@ -151,18 +199,27 @@ impl Agent<'_> {
         Ok(result)
     }
 
-    fn word_outcome(&mut self, call: &Call, name: &str, path: &Path, outcome: Outcome) -> CallResult {
+    fn word_outcome(&mut self, tool: &str, name: &str, real: &Path, outcome: Outcome) -> CallResult {
+        // The digest is kept only if the model now knows the whole file, and so may replace it.
         let (text, sha256) = match outcome {
-            Outcome::Failed(failure) => return self.word_failure(call, name, &failure),
-            Outcome::Written { created, broke_link, sha256 } => {
-                let template = if created {
+            Outcome::Failed(failure) => return self.word_failure(tool, name, &failure),
+            Outcome::Written { before, broke_link, sha256 } => {
+                let template = if before.is_none() {
                     "file-created"
                 } else if broke_link {
                     "file-link-broken"
                 } else {
                     "file-updated"
                 };
-                (self.prompts.fill(template, &[("path", &name)]), sha256)
+                let mut text = self.prompts.fill(template, &[("path", &name)]);
+                if self.gate.policy.is_private_temp(real) {
+                    text = self.prompts.fill("file-temporary", &[("text", &text)]);
+                    self.listener.show(Event::Warning(&text));
+                }
+                (text, (before.is_none() || before.as_ref() == self.history.seen.get(real)).then_some(sha256))
+            }
+            Outcome::Read { text, .. } if self.config.redactor.finds(&text) => {
+                (self.prompts.fill("file-masked", &[("text", &text)]), None)
             }
             Outcome::Read { text, first, last, total, cut_line, lossy, sha256 } => {
                 let text = if lossy { self.prompts.fill("result-lossy", &[("output", &text)]) } else { text };
@@ -170,17 +227,16 @@ impl Agent<'_> {
                     &[("text", &text), ("first", &first), ("last", &last), ("total", &total), ("next", &(last + 1))];
                 let template = [(total == 0, "file-empty"), (cut_line, "file-long-line"), (last < total, "file-part")];
                 let template = template.into_iter().find(|(applies, _)| *applies);
-                (template.map_or_else(|| text.clone(), |(_, template)| self.prompts.fill(template, values)), sha256)
+                (
+                    template.map_or_else(|| text.clone(), |(_, template)| self.prompts.fill(template, values)),
+                    Some(sha256),
+                )
             }
         };
-        CallResult {
-            text,
-            details: json!({"path": sandbox::real_path(path).to_string_lossy(), "sha256": sha256}),
-            ..CallResult::default()
-        }
+        CallResult { text, details: json!({"path": real.to_string_lossy(), "sha256": sha256}), ..CallResult::default() }
     }
 
-    fn word_failure(&mut self, call: &Call, name: &str, failure: &Failure) -> CallResult {
+    fn word_failure(&mut self, tool: &str, name: &str, failure: &Failure) -> CallResult {
         let (template, detail) = match failure {
             Failure::Missing { near: None } => ("file-missing", None),
             Failure::Missing { near: Some(near) } => ("file-missing-near", Some(("near", near.display().to_string()))),
@@ -195,6 +251,6 @@ impl Agent<'_> {
             Failure::Other(message) => ("result-error", Some(("message", message.clone()))),
         };
         let (slot, value) = detail.unwrap_or_default();
-        self.failure(call, template, &[("path", &name), (slot, &value)])
+        self.failure(tool, template, &[("path", &name), (slot, &value)])
     }
 }

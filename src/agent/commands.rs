@@ -1,18 +1,18 @@
 //! The `shell` and `write_stdin` tools.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::Agent;
 use super::calls::CallResult;
 use super::events::{Command, Event};
 use super::turn::Halt;
+use super::{Agent, obstacles};
 use crate::error::Result;
-use crate::model::Call;
+use crate::gate::{Action, Ticket};
 use crate::sandbox::output::Output;
-use crate::sandbox::policy::Mode;
+use crate::sandbox::policy::Grant;
 use crate::sandbox::{self, Background, Exit, Streams};
 use crate::tools::{Shell, WriteStdin};
 
@@ -23,81 +23,110 @@ const POLL_PATIENCE: Duration = Duration::from_secs(10);
 /// The most of a command's output that can stand as the answer.
 const ANSWER_BYTES: usize = 64 * 1024;
 
-const WRITE_SYMPTOMS: [&str; 1] = ["Read-only file system"];
-const NETWORK_SYMPTOMS: [&str; 5] = [
-    "Network is unreachable",
-    "Could not resolve host",
-    "failure in name resolution",
-    "Temporary failure resolving",
-    "EAI_AGAIN",
-];
+/// How many times one call may be run again with one more grant.
+const MOST_GRANTS: usize = 4;
+
+/// A command that has started.
+struct Started {
+    command: Command,
+    cwd: PathBuf,
+    limit: Duration,
+}
 
 /// A background command, with all that it has printed so far.
 pub struct Watched {
-    command: Command,
+    started: Started,
     process: Background,
-    limit: Duration,
     output: Output,
+    /// The line that has been typed into it and not yet finished.
+    typed: String,
 }
 
 impl Agent<'_> {
-    pub(super) async fn shell(&mut self, call: &Call, shell: Shell) -> Result<CallResult, Halt> {
+    pub(super) async fn shell(&mut self, ticket: &Ticket, shell: Shell) -> Result<CallResult, Halt> {
+        let action =
+            sandbox::Command::shell(&shell.command, self.resolve(shell.workdir.as_deref().unwrap_or_default()));
+        let mut grants = 0;
+        loop {
+            let (mut result, lacking) = self.attempt(ticket, &shell, action.clone()).await?;
+            let Some(grant) = lacking.filter(|_| grants < MOST_GRANTS && !self.cancel.is_requested()) else {
+                return Ok(result);
+            };
+            if !self.gate.ask_for(ticket, &format!("run again {}", action.subject()), grant).await? {
+                return Ok(result);
+            }
+            result.details["attempt_of"] = json!(ticket.call_id);
+            self.add_result(None, &mut result)?;
+            grants += 1;
+        }
+    }
+
+    /// Also returns the grant that it lacked, if it failed for want of one.
+    async fn attempt(
+        &mut self,
+        ticket: &Ticket,
+        shell: &Shell,
+        action: sandbox::Command,
+    ) -> Result<(CallResult, Option<Grant>), Halt> {
         self.commands_started += 1;
-        // Not a login shell, which would reorder the user's PATH.
-        let program = ["/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"]
-            .into_iter()
-            .find(|path| Path::new(path).exists());
-        let argv = vec![program.unwrap_or("/bin/sh").into(), "-c".into(), shell.command.clone()];
-        let command = Command { number: self.commands_started, script: shell.command, argv: argv.clone() };
-        let cwd = self.resolve(shell.workdir.as_deref().unwrap_or_default());
+        let command =
+            Command { number: self.commands_started, script: shell.command.clone(), argv: action.argv.clone() };
         let asked = shell.timeout_ms.filter(|limit| *limit > 0).map(Duration::from_millis);
         let limit = asked.map_or(self.time_limit(), |asked| asked.min(self.time_limit()));
-        let mut output = self.new_output();
+        let (started, mut output) = (Started { command, cwd: action.cwd.clone(), limit }, self.new_output());
+        let command = &started.command;
 
-        let verdict = self.admit(call, sandbox::Command { argv, cwd })?;
-        self.listener.show(Event::CommandStarted(&command));
-        let permit = match verdict {
+        let permit = match self.admit(ticket, action).await? {
             Ok(permit) => permit,
             Err(denied) => {
-                self.listener.show(Event::CommandEnded { command: &command, output: &output, exit: None });
-                return Ok(denied);
+                self.listener.show(Event::CommandRefused { command, reason: &denied.text });
+                return Ok((denied, None));
             }
         };
         let mut streams = Streams::default();
         let pipe = streams.pipe_both()?;
         let input = (shell.background == Some(true)).then(|| streams.pipe_input()).transpose()?;
-        let mut running = self.sandbox.run(permit, streams).await?;
+        let mut running = self.sandbox.run(&self.gate.policy, permit, streams).await?;
+        self.listener.show(Event::CommandStarted(command));
         self.sandbox.prepare_next().await;
         if let Some(input) = input {
             let process = Background::new(running, input, pipe, limit, self.new_output());
-            return Ok(self.poll(Watched { command, process, limit, output }, START_PATIENCE).await);
+            return Ok((
+                self.poll(Watched { started, process, output, typed: String::new() }, START_PATIENCE).await,
+                None,
+            ));
         }
-        let listener = &mut *self.listener;
-        let exit = running
-            .drain(pipe, limit, &self.cancel, |bytes| {
-                output.push(bytes);
-                listener.show(Event::CommandOutput(bytes));
-            })
-            .await;
+        let (listener, redactor) = (&mut *self.listener, &self.config.redactor);
+        let show = |bytes: &[u8]| {
+            let mut bytes = bytes.to_vec();
+            redactor.bytes(&mut bytes);
+            output.push(&bytes);
+            listener.show(Event::CommandOutput(&bytes));
+        };
+        let exit = running.drain(pipe, limit, &self.cancel, show).await;
         output.redact(&self.config.redactor);
-        self.listener.show(Event::CommandEnded { command: &command, output: &output, exit: Some(&exit) });
-        Ok(self.word_output(output, Some(exit), command.number, limit))
+        self.listener.show(Event::CommandEnded { command, output: &output, exit: &exit });
+        Ok(self.word_output(output, Some(exit), &started))
     }
 
-    pub(super) async fn write_stdin(&mut self, call: &Call, input: WriteStdin) -> Result<CallResult, Halt> {
+    pub(super) async fn write_stdin(&mut self, ticket: &Ticket, input: WriteStdin) -> Result<CallResult, Halt> {
         let (session_id, chars) = (input.session_id, input.chars.unwrap_or_default());
-        if !self.background.contains_key(&session_id) {
-            return Ok(self.failure(call, "result-unknown-session", &[("session", &session_id)]));
-        }
-        let permit = match self.admit(call, sandbox::Input { session_id, chars: chars.clone() })? {
+        let Some(typed_before) = self.background.get(&session_id).map(|watched| watched.typed.clone()) else {
+            return Ok(self.failure(&ticket.tool, "result-unknown-session", &[("session", &session_id)]));
+        };
+        let action = sandbox::Input { session_id, chars: chars.clone(), typed_before };
+        let typed = format!("{}{}", action.typed_before, action.text());
+        let permit = match self.admit(ticket, action).await? {
             Ok(permit) => permit,
             Err(denied) => return Ok(denied),
         };
         let Some(mut watched) = self.background.remove(&session_id) else { return Ok(CallResult::default()) };
-        self.listener.show(Event::CommandInput { command: &watched.command, chars: &chars });
+        // A command typed in pieces is judged whole.
+        watched.typed = if typed.ends_with('\n') && !typed.ends_with("\\\n") { String::new() } else { typed };
+        self.listener.show(Event::CommandInput { command: &watched.started.command, chars: &chars });
         if let Err(error) = watched.process.write(permit).await {
             self.background.insert(session_id, watched);
-            return Ok(self.failure(call, "result-error", &[("message", &error.message())]));
+            return Ok(self.failure(&ticket.tool, "result-error", &[("message", &error.message())]));
         }
         Ok(self.poll(watched, if chars.is_empty() { POLL_PATIENCE } else { INPUT_PATIENCE }).await)
     }
@@ -121,17 +150,18 @@ impl Agent<'_> {
         fresh.redact(&self.config.redactor);
         self.listener.show(Event::CommandOutput(fresh.start()));
         watched.output.push(fresh.start());
-        let (number, limit) = (watched.command.number, watched.limit);
-        match &exit {
-            Some(_) => self.listener.show(Event::CommandEnded {
-                command: &watched.command,
+        if let Some(exit) = &exit {
+            watched.output.redact(&self.config.redactor);
+            self.listener.show(Event::CommandEnded {
+                command: &watched.started.command,
                 output: &watched.output,
-                exit: exit.as_ref(),
-            }),
-            None => drop(self.background.insert(number, watched)),
+                exit,
+            });
         }
-        let mut result = self.word_output(fresh, exit, number, limit);
+        let (number, still_running) = (watched.started.command.number, exit.is_none());
+        let (mut result, _) = self.word_output(fresh, exit, &watched.started);
         result.details["session_id"] = number.into();
+        self.background.extend(still_running.then_some((number, watched)));
         result
     }
 
@@ -151,7 +181,8 @@ impl Agent<'_> {
     }
 
     /// `exit` is `None` while it runs.
-    fn word_output(&mut self, output: Output, exit: Option<Exit>, number: u32, limit: Duration) -> CallResult {
+    fn word_output(&mut self, output: Output, exit: Option<Exit>, started: &Started) -> (CallResult, Option<Grant>) {
+        let (number, limit) = (started.command.number, started.limit);
         let (template, status, code) = match exit {
             Some(Exit::Code(code)) => ("result-exit", "exited", Some(code)),
             Some(Exit::TimedOut) => ("result-timeout", "timed_out", None),
@@ -169,34 +200,30 @@ impl Agent<'_> {
         );
         let mut text = if printed.is_empty() { text.trim_start().to_owned() } else { text };
 
-        let obstacle = self.obstacle(&shown).filter(|_| failed).map(|template| self.prompts.get(template).to_owned());
-        if let Some(obstacle) = &obstacle {
-            self.listener.show(Event::Warning(obstacle));
-            text.extend(["\n", obstacle]);
+        let mut refusals = self.gate.connections.take_refused();
+        if failed && refusals.is_empty() {
+            refusals.extend(obstacles::find(&shown, &started.cwd, &self.gate.policy, &self.prompts));
+        }
+        for refusal in &refusals {
+            let notice = self.prompts.fill("result-blocked", &[("reason", &refusal.reason)]);
+            self.listener.show(Event::Warning(&notice));
+            text.extend(["\n", &notice]);
         }
         let mut details = json!({"status": status, "exit_code": code, "output_bytes": output.total()});
         if let Some(Exit::Exposed(path)) = &exit {
             details["replaced"] = path.to_string_lossy().into();
             self.listener.show(Event::Warning(&sandbox::exposure_notice(path)));
         }
-        CallResult {
-            for_user: if failed { text.clone() } else { self.excerpt(&output, ANSWER_BYTES) },
+        let for_user = if failed { text.clone() } else { self.excerpt(&output, ANSWER_BYTES) };
+        let result = CallResult {
+            for_user,
             text,
             failed,
-            blocked: obstacle.is_some(),
+            blocked: !refusals.is_empty(),
+            refused: false,
             details,
             output: Some(output),
-        }
-    }
-
-    /// The kernel refuses without saying why, so the cause is guessed from what the command printed.
-    fn obstacle(&self, output: &str) -> Option<&'static str> {
-        let shows = |symptoms: &[&str]| symptoms.iter().any(|symptom| output.contains(symptom));
-        match &self.gate.policy {
-            policy if policy.mode == Mode::Unprotected => None,
-            _ if shows(&WRITE_SYMPTOMS) => Some("result-blocked-write"),
-            policy if !policy.network && shows(&NETWORK_SYMPTOMS) => Some("result-blocked-network"),
-            _ => None,
-        }
+        };
+        (result, refusals.into_iter().filter(|_| failed).find_map(|refusal| refusal.grant))
     }
 }

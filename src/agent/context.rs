@@ -5,12 +5,24 @@ use std::path::Path;
 use crate::config::Config;
 use crate::error::Result;
 use crate::prompts::Prompts;
-use crate::sandbox::policy::Policy;
+use crate::sandbox::policy::{Network, Policy};
 use crate::text;
 
 pub fn environment(policy: &Policy, prompts: &Prompts) -> String {
-    let writable = policy.writable.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
-    let network = if policy.network { "on" } else { "off" };
+    let writable = policy.writable().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+    let allowed = policy
+        .hosts
+        .rules
+        .iter()
+        .filter(|rule| rule.allow)
+        .map(|rule| rule.pattern.as_str())
+        .collect::<Vec<_>>()
+        .join(", ");
+    let network = match policy.network {
+        Network::Open => "*",
+        Network::Proxied if !allowed.is_empty() => &allowed,
+        Network::Proxied | Network::Off => "off",
+    };
     let permissions =
         prompts.fill(&format!("permissions-{}", policy.mode.name()), &[("writable", &writable), ("network", &network)]);
     let values: crate::prompts::Values<'_> =
@@ -25,9 +37,9 @@ pub fn instructions(config: &Config, policy: &Policy, prompts: &Prompts) -> (Str
     // The budget goes to the nearest file first, since it is the most specific.
     let mut budget = config.settings.project_doc_max_bytes;
     let mut sections = Vec::new();
-    for folder in config.project_folders.iter().rev().filter(|_| config.settings.project_doc_max_bytes > 0) {
+    for folder in config.project.folders.iter().rev().filter(|_| config.settings.project_doc_max_bytes > 0) {
         // A link there must not bring in what the model may not read.
-        let hidden = |path: &Path| policy.hidden_by(path).is_some();
+        let hidden = |path: &Path| policy.refuse_read(path).is_some();
         let limit = (budget as u64).saturating_add(2).saturating_mul(2).saturating_add(8);
         let Some(whole) = find(folder, &config.settings.project_doc_fallback_filenames, limit, &hidden, &mut warnings)
         else {

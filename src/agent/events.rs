@@ -21,6 +21,7 @@ pub enum Event<'a> {
     Waiting,
     /// More of a reply that may yet be retried, so it is not final.
     Writing(&'a str),
+    Replied,
     Retrying {
         cause: &'a Error,
         attempt: u32,
@@ -36,11 +37,14 @@ pub enum Event<'a> {
         command: &'a Command,
         chars: &'a str,
     },
-    /// `exit` is `None` if it was refused.
+    CommandRefused {
+        command: &'a Command,
+        reason: &'a str,
+    },
     CommandEnded {
         command: &'a Command,
         output: &'a Output,
-        exit: Option<&'a Exit>,
+        exit: &'a Exit,
     },
     FileRead(&'a Path),
     FileChanged {

@@ -15,6 +15,7 @@ pub mod role {
     pub const USER: &str = "user";
     pub const ENVIRONMENT: &str = "environment";
     pub const INSTRUCTIONS: &str = "instructions";
+    pub const HOOK: &str = "hook";
     /// A nudge from the loop itself.
     pub const HARNESS: &str = "harness";
 }

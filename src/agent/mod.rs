@@ -5,6 +5,7 @@ mod commands;
 mod context;
 pub mod events;
 mod history;
+mod obstacles;
 pub mod schema;
 pub mod session;
 mod small;
@@ -20,14 +21,16 @@ use self::session::{Opened, Start};
 pub use self::turn::{Ending, Request};
 use crate::cancel::Cancel;
 use crate::config::Config;
+use crate::config::hooks::Event as HookEvent;
 use crate::error::Result;
-use crate::gate::Gate;
+use crate::gate::approval::Approver;
+use crate::gate::{Gate, hooks};
 use crate::ledger::{self, Kind};
 use crate::model::Model;
 use crate::model::choice::Choice;
 use crate::prompts::Prompts;
-use crate::sandbox::policy::Policy;
-use crate::sandbox::{self, Sandbox};
+use crate::sandbox::Sandbox;
+use crate::sandbox::policy::{Choices, Policy};
 use crate::tools::{self, Spec};
 
 pub struct Agent<'a> {
@@ -37,6 +40,8 @@ pub struct Agent<'a> {
     model: Model,
     /// Whether the model writes code blocks. Known once it has started.
     code_blocks: Option<bool>,
+    /// Why the session started, until the hooks have been told.
+    hook_source: Option<&'static str>,
     gate: Gate,
     /// Before the sandbox, so that they end before its protections are lifted.
     background: BTreeMap<u32, commands::Watched>,
@@ -47,16 +52,24 @@ pub struct Agent<'a> {
     cancel: Cancel,
 }
 
+/// What a front end decides about a run.
+pub struct Setup<'a> {
+    pub choice: &'a Choice,
+    pub protection: Choices<'a>,
+    pub start: &'a Start,
+    pub approver: Option<Box<dyn Approver>>,
+}
+
 impl<'a> Agent<'a> {
     pub fn open(
         config: &'a Config,
-        choice: &Choice,
-        policy: Policy,
         prompts: Prompts,
-        start: &Start,
+        setup: Setup<'_>,
         listener: &'a mut dyn Listener,
         cancel: Cancel,
     ) -> Result<Self> {
+        let Setup { choice, protection, start, approver } = setup;
+        let policy = Policy::new(config, protection)?;
         let model = Model::new(config, choice, &prompts)?;
         let mut header = session::header(config, &policy, "exec")?;
         header["provider"] = choice.provider.as_str().into();
@@ -66,15 +79,20 @@ impl<'a> Agent<'a> {
 
         listener.show(Event::SessionStarted { id: record.id(), model: choice, policy: &policy });
         config.warnings.iter().chain(&warning).for_each(|warning| listener.show(Event::Warning(warning)));
-        let environment = sandbox::environment(config, &policy, record.id())?;
+        let hook_policy = (!config.controls.hooks.is_empty()).then(|| policy.for_hooks(config, protection));
+        let mut gate = Gate::new(config, policy, record, approver)?;
+        if let Some(policy) = hook_policy {
+            gate.add_hooks(config, policy, &choice.model, cancel.clone())?;
+        }
         Ok(Self {
             config,
             tools: tools::offered(&config.settings, &prompts),
             prompts,
             model,
             code_blocks: None,
-            sandbox: Sandbox::new(policy.clone(), config.home.clone(), environment),
-            gate: Gate::new(config, policy, record),
+            hook_source: Some(if matches!(start, Start::New) { "startup" } else { "resume" }),
+            sandbox: Sandbox::new(config, &gate.policy, gate.record.id(), gate.connections.clone())?,
+            gate,
             background: BTreeMap::new(),
             commands_started: 0,
             history,
@@ -84,15 +102,33 @@ impl<'a> Agent<'a> {
     }
 
     /// Ends the run. With `erase`, only the fact that the session existed is kept.
-    pub fn close(self, erase: bool) -> Result<()> {
-        let (home, id) = (&self.config.home, self.gate.record.id().to_owned());
+    pub async fn close(mut self, erase: bool) -> Result<()> {
+        let ended = self.hook(HookEvent::SessionEnd, &["other"], json!({"reason": "other"})).await;
+        self.gate.wait_for_background_hooks().await;
+        let (home, record) = (&self.config.home, self.gate.record.clone());
         drop(self);
-        if erase && home.session(&id).exists() {
-            return ledger::erase(home, &id);
+        if erase {
+            return record.erase();
         }
         // The next reader of the index brings it up to date anyway.
-        let _ = ledger::index::update(home, &id).inspect_err(|error| tracing::debug!(%error, "index not updated"));
-        Ok(())
+        let update_index = || {
+            drop(
+                ledger::index::update(home, record.id())
+                    .inspect_err(|error| tracing::debug!(%error, "index not updated")),
+            )
+        };
+        ended.and_then(|_| record.checkpoint()).map(|()| update_index())
+    }
+
+    /// Runs the hooks for an event that is not about a tool, and passes on what they say.
+    async fn hook(&mut self, event: HookEvent, subjects: &[&str], details: Value) -> Result<hooks::Outcome> {
+        let outcome = self.gate.fire(event, subjects, details).await?;
+        self.pass_on_notices().map(|()| outcome)
+    }
+
+    fn pass_on_notices(&mut self) -> Result<()> {
+        let notices = [std::mem::take(&mut self.gate.notices), self.sandbox.notices()].concat();
+        notices.iter().try_for_each(|notice| self.warn(notice))
     }
 
     /// Adds to the conversation and to the record together.

@@ -8,6 +8,7 @@ use super::history::History;
 use crate::config::Config;
 use crate::config::tree::{Layer, show_key};
 use crate::error::Result;
+use crate::gate::approval;
 use crate::home::{Home, digests};
 use crate::ledger::{Kind, Record, verify};
 use crate::sandbox::policy::Policy;
@@ -28,7 +29,7 @@ pub struct Opened {
 pub fn open(home: &Home, start: &Start, mut header: Value) -> Result<Opened> {
     let mut history = History::default();
     let mut inherited: Vec<(Kind, Value)> = Vec::new();
-    let (mut record, torn) = match start {
+    let (record, torn) = match start {
         Start::New => (Record::create(home)?, 0),
         Start::Resume(id) => Record::resume(home, id, |entry| history.apply(entry.kind, &entry.data))?,
         Start::Fork(id) => {
@@ -63,12 +64,17 @@ pub fn header(config: &Config, policy: &Policy, source: &str) -> Result<Value> {
         .map(|(key, leaf)| (show_key(&key), json!({"value": leaf.value, "from": leaf.origin.to_string()})))
         .collect();
     let sha256 = digests::of_file(&config.home, Path::new("/proc/self/exe")).ok();
-    Ok(json!({
+    let mut header = json!({
         "source": source,
         "binary": {"version": env!("CARGO_PKG_VERSION"), "sha256": sha256},
         "cwd": config.cwd,
-        "trust": config.trust,
+        "trust": {"level": config.project.level, "as_it_is": config.project.is_trusted_as_is()},
+        "managed": config.managed.file,
+        "approval_policy": approval::policy(config)?,
+        "rules": config.controls.rules.prefixes,
         "policy": policy,
         "config": settings,
-    }))
+    });
+    config.redactor.json(&mut header);
+    Ok(header)
 }

@@ -8,6 +8,7 @@ use super::events::Event;
 use super::history::role;
 use super::schema::OutputSchema;
 use super::{Agent, context, small};
+use crate::config::hooks::Event as HookEvent;
 use crate::config::settings::ToolStyle;
 use crate::error::{Error, Result};
 use crate::ledger::Kind;
@@ -37,6 +38,12 @@ pub enum Ending {
 pub enum Halt {
     Interrupted,
     Failed(Error),
+}
+
+impl Halt {
+    pub fn by_hook(reason: &str) -> Self {
+        Self::Failed(Error::new(format!("a hook stopped the turn: {reason}")))
+    }
 }
 
 impl<E: Into<Error>> From<E> for Halt {
@@ -86,6 +93,15 @@ impl Agent<'_> {
 
     async fn work(&mut self, request: &Request) -> Result<String, Halt> {
         self.answer_open_calls()?;
+        if let Some(source) = self.hook_source.take() {
+            self.consult(HookEvent::SessionStart, &[source], json!({"source": source})).await?;
+        }
+        let prompt = self.config.redactor.text(request.text.clone());
+        if let Some(reason) = self.consult(HookEvent::UserPromptSubmit, &[], json!({"prompt": prompt})).await? {
+            return Err(Error::new(format!("a hook blocked the prompt: {reason}"))
+                .hint("Nothing was sent to the model.")
+                .into());
+        }
         let code_blocks = self.start_model().await?;
         if request.text.trim() == COMPACT {
             return self.compact().await;
@@ -94,16 +110,20 @@ impl Agent<'_> {
         let deadline = request.time.and_then(|time| Instant::now().checked_add(time));
         let mut budget = Budget { steps: 0, deadline, remind_at: Duration::MAX };
         let schema = request.schema.as_ref();
-        let mut answer = if code_blocks {
-            self.with_code_blocks(schema, &mut budget).await?
-        } else {
-            self.with_calls(schema, &mut budget).await?
-        };
+        let mut answer = self.answer(schema, &mut budget).await?;
         // A small model would take the request to check as a request to do it all again.
         if request.verify && !code_blocks {
             self.listener.show(Event::Remark(&answer));
             self.tell(role::HARNESS, self.prompts.get("verify").into())?;
             answer = self.with_calls(schema, &mut budget).await?;
+        }
+        for again in std::iter::successors(Some(false), |_| Some(true)) {
+            let details = json!({"stop_hook_active": again, "last_assistant_message": answer});
+            let outcome = self.hook(HookEvent::Stop, &[], details).await?;
+            let Some(reason) = outcome.blocked.filter(|_| outcome.stops.is_none()) else { break };
+            self.listener.show(Event::Remark(&answer));
+            self.tell(role::HOOK, reason)?;
+            answer = self.answer(schema, &mut budget).await?;
         }
         let Some(schema) = schema else { return Ok(answer) };
         if let Err(problem) = schema.check(&answer) {
@@ -115,6 +135,30 @@ impl Agent<'_> {
             .check(&answer)
             .map_err(|problem| refusal(problem).hint("Try a simpler schema or a stronger model."))?
             .to_owned())
+    }
+
+    /// Gives the model whatever context the hooks add, and returns their reason if they block.
+    async fn consult(
+        &mut self,
+        event: HookEvent,
+        subjects: &[&str],
+        details: serde_json::Value,
+    ) -> Result<Option<String>, Halt> {
+        let outcome = self.hook(event, subjects, details).await?;
+        match outcome.stops.filter(|_| outcome.blocked.is_none()) {
+            _ if self.cancel.is_requested() => Err(Halt::Interrupted),
+            Some(reason) => Err(Halt::by_hook(&reason)),
+            None if outcome.blocked.is_some() => Ok(outcome.blocked),
+            None => Ok(outcome.context.into_iter().try_for_each(|text| self.tell(role::HOOK, text)).map(|()| None)?),
+        }
+    }
+
+    async fn answer(&mut self, schema: Option<&OutputSchema>, budget: &mut Budget) -> Result<String, Halt> {
+        if self.code_blocks == Some(true) {
+            self.with_code_blocks(schema, budget).await
+        } else {
+            self.with_calls(schema, budget).await
+        }
     }
 
     async fn start_model(&mut self) -> Result<bool, Halt> {
@@ -137,6 +181,9 @@ impl Agent<'_> {
             if self.history.context.get(role) != Some(&text) {
                 self.tell(role, text)?;
             }
+        }
+        if self.config.redactor.finds(&request.text) {
+            self.warn("the request holds one of your API keys, which was masked before it went anywhere")?;
         }
         let text = self.config.redactor.text(request.text.clone());
         let mut message = json!({"role": role::USER, "text": text});
@@ -225,6 +272,7 @@ impl Agent<'_> {
                 .hint("Use `interpreter exec resume --last /compact`.")
                 .into());
         }
+        self.consult(HookEvent::PreCompact, &["manual"], json!({"trigger": "manual"})).await?;
         self.tell(role::HARNESS, self.prompts.get("compact").into())?;
         let summary = self.ask(Expect::Text, true).await?.text;
         self.answer_open_calls()?;
@@ -234,6 +282,8 @@ impl Agent<'_> {
                 .into());
         }
         self.note(Kind::Compaction, json!({"text": self.prompts.fill("compacted", &[("summary", &summary)])}))?;
+        self.consult(HookEvent::PostCompact, &["manual"], json!({"trigger": "manual"})).await?;
+        self.consult(HookEvent::SessionStart, &["compact"], json!({"source": "compact"})).await?;
         Ok(summary)
     }
 
@@ -289,6 +339,7 @@ impl Agent<'_> {
         let mut reply =
             self.cancel.or(self.model.reply(prompt, &mut self.gate, &mut report)).await.ok_or(Halt::Interrupted)??;
 
+        self.listener.show(Event::Replied);
         self.redact(&mut reply);
         if matches!(expect, Expect::CodeBlock) {
             small::add_call(&mut reply);
@@ -305,9 +356,17 @@ impl Agent<'_> {
 
     /// A server knows our key, and could put it in a reply.
     fn redact(&self, reply: &mut Reply) {
-        let arguments = reply.calls.iter_mut().map(|call| &mut call.arguments);
-        for text in arguments.chain([&mut reply.text, &mut reply.reasoning]) {
-            *text = self.config.redactor.text(std::mem::take(text));
+        let redactor = &self.config.redactor;
+        for text in [&mut reply.text, &mut reply.reasoning] {
+            *text = redactor.text(std::mem::take(text));
+        }
+        reply.sealed_reasoning.retain(|block| !redactor.finds(&block.to_string()));
+        for call in &mut reply.calls {
+            redactor.json(&mut call.extra);
+            // A call with the key masked would do something that nobody asked for, so it is made invalid.
+            if redactor.finds(&call.arguments) {
+                call.arguments = crate::config::secrets::MASK.into();
+            }
         }
     }
 }

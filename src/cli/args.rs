@@ -6,6 +6,7 @@ use clap::{Args, ColorChoice, Parser, Subcommand};
 
 use crate::config::Overrides;
 use crate::config::settings::SandboxMode;
+use crate::sandbox::policy::Choices;
 
 /// Gets things done on your computer with a model of your choice, confined and on the record.
 #[derive(Parser)]
@@ -30,6 +31,18 @@ pub enum Command {
     Models(Models),
     /// Run one command confined, as the agent's would be
     Sandbox(Box<Sandbox>),
+    /// Review a project's config, rules and hooks, and let them apply
+    Trust(Trust),
+    /// See what is allowed, and why
+    #[command(subcommand)]
+    Policy(Policy),
+    /// Test rule files
+    #[command(subcommand)]
+    Execpolicy(Execpolicy),
+    /// End every run in this home, with all that it started
+    Stop,
+    /// Try each protection for real
+    Doctor(Listing),
     /// List sessions, the latest first
     Sessions(Listing),
     /// Check the record
@@ -44,7 +57,7 @@ pub enum Command {
 }
 
 /// Accepted before and after every subcommand.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Settings")]
 pub struct Settings {
     /// Override a setting, as in -c model_provider=ollama
@@ -68,14 +81,26 @@ pub struct Settings {
     /// Leave out the home's config.toml
     #[arg(long)]
     pub ignore_user_config: bool,
+    /// Leave out your own and the project's rule files
+    #[arg(long)]
+    pub ignore_rules: bool,
+    /// Run the project's hooks although they are not trusted
+    #[arg(long)]
+    pub dangerously_bypass_hook_trust: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Protection")]
 pub struct Protection {
     /// What commands may change [default: read-only, or workspace-write in a trusted folder]
     #[arg(short, long, value_name = "MODE")]
     pub sandbox: Option<SandboxMode>,
+    /// Use a permission profile: your own, `:read-only`, `:workspace` or `:danger-full-access`
+    #[arg(short = 'P', long, value_name = "NAME", conflicts_with_all = ["sandbox", "yolo", "unprotected"])]
+    pub permissions: Option<String>,
+    /// When to ask at the terminal. With no terminal, the answer is no [default: never]
+    #[arg(short = 'a', long, value_name = "WHEN", value_parser = ["untrusted", "on-request", "on-failure", "never"])]
+    pub ask_for_approval: Option<String>,
     /// Also let commands write here, in workspace-write mode
     #[arg(long, value_name = "DIR")]
     pub add_dir: Vec<PathBuf>,
@@ -103,11 +128,6 @@ pub struct Shared {
     /// Which local server to use
     #[arg(long, value_name = "NAME", value_parser = ["ollama", "lmstudio"], help_heading = "Model")]
     pub local_provider: Option<String>,
-    // Nobody is there to ask during `exec`, so its answer is always no.
-    #[arg(short = 'a', long, hide = true, value_parser = ["untrusted", "on-request", "on-failure", "never"])]
-    pub ask_for_approval: Option<String>,
-    #[arg(long, hide = true)]
-    pub dangerously_bypass_hook_trust: bool,
     #[command(flatten)]
     pub protection: Protection,
     #[command(flatten)]
@@ -140,8 +160,6 @@ pub struct RunFlags {
     pub timeout: Option<u64>,
     #[arg(long, hide = true)]
     pub skip_git_repo_check: bool,
-    #[arg(long, hide = true)]
-    pub ignore_rules: bool,
     #[command(flatten)]
     pub shared: Shared,
 }
@@ -168,8 +186,7 @@ pub enum ExecCommand {
 
 #[derive(Args)]
 pub struct Continuation {
-    /// The session's id, or the start of it
-    #[arg(required_unless_present = "last")]
+    /// The session's id, or the start of it [default: the latest in this folder]
     pub session: Option<String>,
     /// What to do next. With none, or with -, it is read from standard input
     pub prompt: Option<String>,
@@ -209,9 +226,6 @@ pub struct Sandbox {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<String>,
-    /// `:read-only`, `:workspace` or `:danger-full-access`
-    #[arg(short = 'P', long, value_name = "NAME")]
-    pub permissions: Option<String>,
     #[command(flatten)]
     pub protection: Protection,
     #[command(flatten)]
@@ -225,6 +239,67 @@ pub struct Listing {
     pub json: bool,
     #[command(flatten)]
     pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct Trust {
+    /// [default: the current folder]
+    pub folder: Option<PathBuf>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Stop trusting it
+    #[arg(long)]
+    pub revoke: bool,
+    #[command(flatten)]
+    pub listing: Listing,
+}
+
+#[derive(Args)]
+pub struct PolicyView {
+    #[command(flatten)]
+    pub listing: Listing,
+    #[command(flatten)]
+    pub protection: Protection,
+}
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// Print the policy that a run here would have
+    Show(PolicyView),
+    /// Give the verdict on a command, path or host, with the file and line behind it
+    #[command(group = clap::ArgGroup::new("subject").required(true).args(["command", "path", "host"]))]
+    Explain {
+        /// A script in one argument, or a program and its arguments
+        #[arg(trailing_var_arg = true)]
+        command: Vec<String>,
+        /// A file or folder
+        #[arg(long)]
+        path: Option<PathBuf>,
+        /// A host's name or address
+        #[arg(long)]
+        host: Option<String>,
+        #[command(flatten)]
+        view: PolicyView,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Execpolicy {
+    /// Print the rules that a command matches, as JSON
+    Check {
+        /// A rule file. Repeat it for more
+        #[arg(short, long, value_name = "FILE", required = true)]
+        rules: Vec<PathBuf>,
+        /// Indent the JSON
+        #[arg(long)]
+        pretty: bool,
+        /// Let an absolute program match the rules for its bare name
+        #[arg(long)]
+        resolve_host_executables: bool,
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -308,6 +383,8 @@ impl Settings {
         self.disable.extend(later.disable);
         self.profile = later.profile.or(self.profile.take());
         self.cd = later.cd.or(self.cd.take());
+        self.ignore_rules |= later.ignore_rules;
+        self.dangerously_bypass_hook_trust |= later.dangerously_bypass_hook_trust;
         self.strict_config |= later.strict_config;
         self.ignore_user_config |= later.ignore_user_config;
     }
@@ -316,10 +393,20 @@ impl Settings {
 impl Protection {
     pub fn extend(&mut self, later: Self) {
         self.add_dir.extend(later.add_dir);
-        self.sandbox = later.sandbox.or(self.sandbox);
-        self.yolo |= later.yolo;
-        self.unprotected |= later.unprotected;
-        self.approve_for_me |= later.approve_for_me;
+        self.ask_for_approval = later.ask_for_approval.or(self.ask_for_approval.take());
+        if later.sandbox.is_some()
+            || later.permissions.is_some()
+            || later.yolo
+            || later.unprotected
+            || later.approve_for_me
+        {
+            (self.sandbox, self.permissions) = (later.sandbox, later.permissions);
+            (self.yolo, self.unprotected, self.approve_for_me) = (later.yolo, later.unprotected, later.approve_for_me);
+        }
+    }
+
+    pub fn choices(&self) -> Choices<'_> {
+        Choices { added: &self.add_dir, unprotected: self.unprotected, ..Choices::default() }
     }
 }
 
@@ -333,13 +420,19 @@ impl Shared {
         self.settings.extend(later.settings);
     }
 
+    pub fn extend_policy(&mut self, view: &PolicyView) {
+        self.protection.extend(view.protection.clone());
+    }
+
     pub fn overrides(&self) -> Overrides {
         let (settings, protection) = (&self.settings, &self.protection);
-        let mode = protection.yolo.then_some(SandboxMode::DangerFullAccess).or(protection.sandbox);
+        let mode = protection.sandbox.or(protection.yolo.then_some(SandboxMode::DangerFullAccess));
         let mode = mode.or(protection.approve_for_me.then_some(SandboxMode::WorkspaceWrite));
         let flags = [
             ("model", serde_json::json!(self.model)),
             ("model_provider", serde_json::json!(self.local_provider)),
+            ("approval_policy", serde_json::json!(protection.ask_for_approval)),
+            ("default_permissions", serde_json::json!(protection.permissions)),
             ("sandbox_mode", serde_json::json!(mode)),
         ];
         let switch = |names: &[String], on: bool| names.iter().map(|name| (name.clone(), on)).collect::<Vec<_>>();
@@ -351,6 +444,8 @@ impl Shared {
             features: [switch(&settings.enable, true), switch(&settings.disable, false)].concat(),
             local_server: self.oss && self.local_provider.is_none(),
             ignore_user_config: settings.ignore_user_config,
+            ignore_rules: settings.ignore_rules,
+            bypass_hook_trust: settings.dangerously_bypass_hook_trust,
             strict: settings.strict_config,
         }
     }
@@ -365,7 +460,6 @@ impl RunFlags {
         self.json |= later.json;
         self.ephemeral |= later.ephemeral;
         self.verify |= later.verify;
-        self.ignore_rules |= later.ignore_rules;
         self.shared.extend(later.shared);
     }
 }

@@ -12,8 +12,10 @@ use serde_json::json;
 use super::args::{self, Shared};
 use super::{FAILURE, cancel_on_signals, console, load_config};
 use crate::agent::session::{self, Start};
-use crate::error::{Error, Result};
-use crate::gate::Gate;
+use crate::cancel::Cancel;
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::gate::{Gate, Ticket};
 use crate::ledger::Kind;
 use crate::sandbox::policy::Policy;
 use crate::sandbox::{self, Exit, Sandbox, Streams};
@@ -21,40 +23,62 @@ use crate::sandbox::{self, Exit, Sandbox, Streams};
 /// Marks these sessions, which hold no conversation.
 pub const SOURCE: &str = "sandbox";
 
-pub async fn run(mut shared: Shared, mut request: args::Sandbox) -> Result<u8> {
+pub async fn run(mut shared: Shared, request: args::Sandbox) -> Result<u8> {
     shared.protection.extend(request.protection);
-    request.settings.config.extend(request.permissions.map(|name| format!("default_permissions={}", json!(name))));
-    let (added, unprotected) = (shared.protection.add_dir.clone(), shared.protection.unprotected);
-    let config = load_config(shared, request.settings)?;
-    config.refuse_unenforced_policy()?;
-    let policy = Policy::new(&config, &added, unprotected)?;
-    let cancel = cancel_on_signals()?;
-
-    let record = session::open(&config.home, &Start::New, session::header(&config, &policy, SOURCE)?)?.record;
-    let mut sandbox =
-        Sandbox::new(policy.clone(), config.home.clone(), sandbox::environment(&config, &policy, record.id())?);
-    let mut gate = Gate::new(&config, policy, record);
+    let config = load_config(&mut shared, request.settings)?;
+    let policy = Policy::new(&config, shared.protection.choices())?;
+    let (cancel, mut relays) = (cancel_on_signals()?, Vec::new());
+    let mut direct = Direct::open(&config, policy)?;
     let command = sandbox::Command { argv: request.command, cwd: config.cwd.clone() };
-    let permit = gate.admit(SOURCE, None, command)?.map_err(|denial| Error::new(denial.0))?;
+    let exit = direct.run(command, own_streams(&mut relays)?, Duration::MAX, &cancel).await?;
+    let relayed = relays.into_iter().filter_map(|relay| relay.join().ok()).collect::<io::Result<Vec<_>>>();
+    direct.notices.iter().for_each(|notice| console::warning(notice));
+    direct.gate.record.checkpoint()?;
+    relayed.context("cannot pass on the command's output")?;
+    Ok(if let Exit::Code(code) = exit { code as u8 } else { FAILURE })
+}
 
-    let mut relays = Vec::new();
-    let exit = sandbox.run(permit, own_streams(&mut relays)?).await?.finish(Duration::MAX, &cancel).await;
-    relays.into_iter().for_each(|relay| drop(relay.join()));
-    let (code, exposure) = match exit {
-        Exit::Code(code) => (Some(code), None),
-        Exit::Exposed(path) => (None, Some(sandbox::exposure_notice(&path))),
-        Exit::TimedOut | Exit::Stopped => (None, None),
-    };
-    for notice in sandbox.notices().into_iter().chain(exposure) {
-        console::warning(&notice);
-        gate.record.append(Kind::Notice, json!({"text": notice}))?;
+/// A session in which the owner, not a model, names the commands.
+pub struct Direct {
+    pub gate: Gate,
+    pub sandbox: Sandbox,
+    notices: Vec<String>,
+}
+
+impl Direct {
+    pub fn open(config: &Config, policy: Policy) -> Result<Self> {
+        let record = session::open(&config.home, &Start::New, session::header(config, &policy, SOURCE)?)?.record;
+        let gate = Gate::new(config, policy, record, None)?;
+        let sandbox = Sandbox::new(config, &gate.policy, gate.record.id(), gate.connections.clone())?;
+        Ok(Self { gate, sandbox, notices: Vec::new() })
     }
-    gate.record.append(
-        Kind::Result,
-        json!({"status": if code.is_some() { "exited" } else { "stopped" }, "exit_code": code}),
-    )?;
-    gate.record.checkpoint()?;
-    Ok(code.map_or(FAILURE, |code| code as u8))
+
+    pub async fn run(
+        &mut self,
+        command: sandbox::Command,
+        streams: Streams,
+        limit: Duration,
+        cancel: &Cancel,
+    ) -> Result<Exit> {
+        let verdict = self.gate.admit(&Ticket::owners(SOURCE), command).await?;
+        let permit = verdict.map_err(|denial| Error::new(denial.0).hint("See `interpreter policy show`."))?;
+        let exit = self.sandbox.run(&self.gate.policy, permit, streams).await?.finish(limit, cancel).await;
+        let (code, exposure) = match &exit {
+            Exit::Code(code) => (Some(code), None),
+            Exit::Exposed(path) => (None, Some(sandbox::exposure_notice(path))),
+            Exit::TimedOut | Exit::Stopped => (None, None),
+        };
+        let refused = self.gate.connections.take_refused().into_iter().map(|refusal| refusal.reason);
+        for notice in self.sandbox.notices().into_iter().chain(exposure).chain(refused) {
+            self.gate.record.append(Kind::Notice, json!({"text": notice}))?;
+            self.notices.push(notice);
+        }
+        self.gate.record.append(
+            Kind::Result,
+            json!({"status": if code.is_some() { "exited" } else { "stopped" }, "exit_code": code}),
+        )?;
+        Ok(exit)
+    }
 }
 
 enum Stream {

@@ -46,7 +46,19 @@ pub fn line(text: &str) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    exact(&(serde_json::to_string_pretty(value)? + "\n"))
+    exact(&(escaped_json(&serde_json::to_string_pretty(value)?) + "\n"))
+}
+
+/// The same JSON, with the characters that could steer a terminal written as escapes.
+pub fn escaped_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match crate::text::steers_a_terminal(c) {
+            true => escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            false => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 /// Prints rows in columns.

@@ -1,11 +1,15 @@
 //! The command line: turns arguments into requests, and results into output and an exit status.
 
+mod approver;
 mod args;
 mod confine;
 mod console;
+mod doctor;
 mod exec;
 mod inspect;
 mod models;
+mod policy;
+mod trust;
 
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
@@ -14,10 +18,11 @@ use tracing_subscriber::layer::SubscriberExt;
 use self::args::{Cli, Command, Shared};
 use crate::cancel::Cancel;
 use crate::config::Config;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::home::Home;
 
 const FAILURE: u8 = 1;
+const STOP_GRACE: std::time::Duration = std::time::Duration::from_secs(4);
 
 pub fn run() -> u8 {
     let cli = match Cli::try_parse() {
@@ -30,7 +35,7 @@ pub fn run() -> u8 {
     start_diagnostics();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start");
     let outcome = runtime.and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli));
+        let outcome = tokio::task::LocalSet::new().block_on(&runtime, dispatch(cli));
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         outcome
@@ -41,26 +46,41 @@ pub fn run() -> u8 {
     })
 }
 
-async fn dispatch(Cli { shared, command }: Cli) -> Result<u8> {
+async fn dispatch(Cli { mut shared, command }: Cli) -> Result<u8> {
     // With a handler, a file size limit fails the write instead of killing us.
     let _size_limit = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     match command {
         Command::Exec(exec) => exec::run(shared, *exec).await,
         Command::Sandbox(sandbox) => confine::run(shared, *sandbox).await,
         Command::Models(models) => models::run(shared, models).await,
+        Command::Trust(request) => trust::run(shared, request),
+        Command::Policy(command) => policy::run(shared, command),
+        Command::Execpolicy(command) => policy::check(command),
+        Command::Stop => stop(),
+        Command::Doctor(listing) => doctor::run(shared, listing).await,
         Command::Sessions(listing) => inspect::sessions(listing.json),
         Command::Audit(args::Audit::Verify { session, listing }) => inspect::verify(session.as_deref(), listing.json),
         Command::Context(args::Context::Show { session, request, listing }) => {
             inspect::request(session.as_deref(), request, listing.json)
         }
         Command::Config(args::Config::Show(listing)) => {
-            inspect::settings(&load_config(shared, listing.settings)?, listing.json)
+            inspect::settings(&load_config(&mut shared, listing.settings)?, listing.json)
         }
     }
 }
 
+fn stop() -> Result<u8> {
+    match crate::sandbox::stop_all(&Home::locate()?) {
+        (0, 0) => console::line("Nothing is running."),
+        (stopped, 0) => console::line(&format!("Stopped {stopped} run{}.", if stopped == 1 { "" } else { "s" })),
+        _ => Err(Error::new("some runs in this home could not be reached")
+            .hint("Run `interpreter stop` in the container, and as the user, that started them.")),
+    }
+    .map(|()| 0)
+}
+
 /// Loads the config and shows its warnings.
-fn load_config(mut shared: Shared, later: args::Settings) -> Result<Config> {
+fn load_config(shared: &mut Shared, later: args::Settings) -> Result<Config> {
     shared.settings.extend(later);
     let config = Config::load(Home::locate()?, &shared.overrides())?;
     config.warnings.iter().for_each(|warning| console::warning(warning));
@@ -68,19 +88,32 @@ fn load_config(mut shared: Shared, later: args::Settings) -> Result<Config> {
 }
 
 /// Turns Ctrl-C, SIGTERM and a closed terminal into an orderly stop.
+///
+/// They are heard on a thread of their own, since the main one may be stuck writing to a pipe that nobody
+/// reads. If the run has not ended in time the process exits, and the sandbox ends whatever is left.
 fn cancel_on_signals() -> Result<Cancel> {
-    let cancel = Cancel::default();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        if kind == SignalKind::hangup() && ignores_hangup() {
-            continue;
+    let (cancel, (listening, is_listening)) = (Cancel::default(), std::sync::mpsc::channel());
+    let requester = cancel.clone();
+    let listen = async move {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut hangup = signal(if ignores_hangup() { SignalKind::terminate() } else { SignalKind::hangup() })?;
+        let _ = listening.send(());
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
+        Ok::<_, std::io::Error>(())
+    };
+    std::thread::Builder::new().spawn(move || {
+        if tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()
+            .and_then(|runtime| runtime.block_on(listen))
+            .is_ok()
+        {
+            requester.request();
+            std::thread::sleep(STOP_GRACE);
+            std::process::exit(FAILURE.into());
         }
-        let (mut signals, cancel) = (signal(kind)?, cancel.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            cancel.request();
-        });
-    }
-    Ok(cancel)
+    })?;
+    is_listening.recv().map(|()| cancel).map_err(|_| Error::new("cannot listen for signals"))
 }
 
 /// True under `nohup`, whose user wants the run to go on.

@@ -16,14 +16,14 @@ use crate::home::digests;
 use crate::model::store::{self, Installed, PullError, Step, Store};
 use crate::{net, text};
 
-pub async fn run(shared: Shared, command: Models) -> Result<u8> {
+pub async fn run(mut shared: Shared, command: Models) -> Result<u8> {
     match command {
-        Models::List(listing) => list(&load_config(shared, listing.settings)?, listing.json),
-        Models::Pull { name, yes, settings } => pull(&load_config(shared, settings)?, name.as_deref(), yes).await,
+        Models::List(listing) => list(&load_config(&mut shared, listing.settings)?, listing.json),
+        Models::Pull { name, yes, settings } => pull(&load_config(&mut shared, settings)?, name.as_deref(), yes).await,
         Models::Add { file, name, sha256, settings } => {
-            add(&load_config(shared, settings)?, &file, name, sha256.as_deref())
+            add(&load_config(&mut shared, settings)?, &file, name, sha256.as_deref())
         }
-        Models::Remove { name, yes, settings } => remove(&load_config(shared, settings)?, &name, yes),
+        Models::Remove { name, yes, settings } => remove(&load_config(&mut shared, settings)?, &name, yes),
     }
     .map(|()| 0)
 }

@@ -28,7 +28,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "model_providers.*.supports_websockets",
     "notice",
     "otel",
-    "permissions",
     "personality",
     "plugins",
     "review_model",
@@ -40,8 +39,7 @@ const WITHOUT_EFFECT: &[&str] = &[
 ];
 
 /// Upstream's keys whose absence changes what a user gets, so they are told.
-const UNSUPPORTED: &[&str] =
-    &["harness", "hooks", "mcp_servers", "model_providers.*.auth", "model_providers.*.aws", "notify"];
+const UNSUPPORTED: &[&str] = &["harness", "mcp_servers", "model_providers.*.auth", "model_providers.*.aws", "notify"];
 
 pub const FEATURES: &[&str] = &[
     "apps",
@@ -59,7 +57,7 @@ pub const FEATURES: &[&str] = &[
     "view_image",
 ];
 
-pub fn typed(tree: &Tree) -> Result<Settings> {
+pub fn typed<T: serde::de::DeserializeOwned>(tree: &Tree) -> Result<T> {
     serde_path_to_error::deserialize(tree.to_json()).map_err(|cause| {
         let path: Key = cause.path().iter().filter_map(segment_name).collect();
         let problem = if is_secret_setting(&path) { "it has the wrong type".into() } else { plain(cause.inner()) };
@@ -115,6 +113,15 @@ pub fn unused(tree: &Tree, settings: &Settings) -> Result<Unused> {
         found.unknown.push(format!("{origin}: unknown key `{name}`{guess}"));
     }
     Ok(found)
+}
+
+/// Stacks a project's layer without the keys that have no effect, and returns a warning for each unknown one.
+pub fn drop_unknown(mut layer: Tree, onto: &mut Tree) -> Result<Vec<String>> {
+    let settings: Settings = typed(&layer)?;
+    let (known, unused) = (serde_json::to_value(&settings)?, unused(&layer, &settings)?);
+    layer.leaves.retain(|path, _| first_unknown(&known, path).is_none());
+    super::layers::stack(onto, layer);
+    Ok([unused.unknown, unused.unsupported].concat())
 }
 
 fn first_unknown<'a, 'k>(known: &'k Value, path: &'a [String]) -> Option<(&'a [String], Vec<&'k str>)> {

@@ -1,25 +1,31 @@
 //! Resolved settings: the layers merged in order, checked, and with the origin of each value.
 
 mod check;
+pub mod controls;
+pub mod git;
+pub mod hooks;
+mod layers;
+pub mod managed;
 pub mod project;
 pub mod secrets;
 pub mod settings;
 pub mod tree;
+pub mod trust;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use self::controls::{Controls, Sources};
+use self::hooks::Places;
+use self::layers::{Loader, stack};
+use self::managed::Managed;
 use self::secrets::{Redactor, Variables};
-use self::settings::{Limits, SandboxMode, Settings, TrustLevel};
+use self::settings::{SandboxMode, Settings, TrustLevel};
 use self::tree::{Key, Layer, Leaf, Origin, Tree, key};
+use self::trust::{Change, ProjectFiles, Trusted};
 use crate::error::{Context, Error, Result};
 use crate::home::{self, Home};
-use crate::text;
-
-const SYSTEM_CONFIG: &str = "/etc/codex/config.toml";
-const MANAGED_CONFIG: &str = "/etc/codex/managed_config.toml";
-const REQUIREMENTS: [&str; 2] = ["/etc/openinterpreter/requirements.toml", "/etc/codex/requirements.toml"];
 
 /// What the command line contributes.
 #[derive(Default)]
@@ -33,20 +39,33 @@ pub struct Overrides {
     /// Use the provider that `oss_provider` names.
     pub local_server: bool,
     pub ignore_user_config: bool,
+    pub ignore_rules: bool,
+    pub bypass_hook_trust: bool,
     pub strict: bool,
 }
 
 pub struct Config {
     pub settings: Settings,
+    pub managed: Managed,
+    pub controls: Controls,
     pub home: Home,
     pub cwd: PathBuf,
-    /// From the project's root down to `cwd`.
-    pub project_folders: Vec<PathBuf>,
-    pub trust: Option<TrustLevel>,
+    pub project: Project,
     pub variables: Variables,
     pub redactor: Redactor,
     pub warnings: Vec<String>,
     tree: Tree,
+}
+
+pub struct Project {
+    /// From its root down to the working folder.
+    pub folders: Vec<PathBuf>,
+    pub level: Option<TrustLevel>,
+    pub trusted: Option<Trusted>,
+    /// How its files differ from what was trusted.
+    pub changes: Vec<Change>,
+    /// What it would add, were it trusted as it is.
+    pub asks: Vec<String>,
 }
 
 impl Config {
@@ -55,39 +74,53 @@ impl Config {
             Error::from(cause).within("cannot find the current folder").hint("Change to one that exists.")
         })?;
         let cwd = working_folder(&started_in, overrides.cwd.as_deref())?;
-        let command_line = command_line_layer(overrides, &started_in)?;
-        let mut loader = Loader::default();
-        loader.raise_limit(&command_line);
-        let mut tree = loader.owner_layers(&home, overrides, &command_line)?;
-        let mut above_project = command_line;
+        let managed = Managed::load()?;
+        let mut top = layers::command_line(overrides, &started_in)?;
+        let mut loader = Loader::new(&mut top);
+        let mut tree = loader.owner_layers(&home, overrides, &top)?;
         if overrides.local_server {
-            let named = above_project.get("oss_provider").or(tree.get("oss_provider")).map(|leaf| leaf.value.clone());
-            above_project.set(key("model_provider"), named.unwrap_or("ollama".into()), Origin::COMMAND_LINE);
+            let named = top.get("oss_provider").or(tree.get("oss_provider")).map(|leaf| leaf.value.clone());
+            top.set(key("model_provider"), named.unwrap_or("ollama".into()), Origin::COMMAND_LINE);
         }
-        above_project.merge(loader.file(Path::new(MANAGED_CONFIG), Layer::Managed)?.unwrap_or_default());
-
+        stack(&mut top, loader.file(&Path::new(layers::SYSTEM_FOLDER).join("managed_config.toml"), Layer::Managed)?);
         let mut owner_tree = tree.clone();
-        stack(&mut owner_tree, above_project.clone())?;
-        let owner = check::typed(&owner_tree)?;
-        let project_folders = project::folders(&cwd, &owner.project_root_markers);
-        let trust = project::trust_level(&owner, &project_folders);
+        stack(&mut owner_tree, top.clone());
+        let owner: Settings = check::typed(&owner_tree)?;
 
-        let mut warnings = Vec::new();
-        let mut unknown = Vec::new();
-        let real_home = home.root().canonicalize().ok();
-        for folder in project_folders.iter().map(|folder| folder.join(project::FOLDER)) {
-            if folder.canonicalize().ok() == real_home {
-                continue;
-            }
-            if let Some(mut layer) = loader.file(&folder.join("config.toml"), Layer::Project)? {
-                unknown.extend(check::unused(&layer, &check::typed(&layer)?)?.unknown);
-                translate_permissions(&mut layer).ok();
-                tree.merge(project::restrict(layer, &owner, trust, &mut warnings));
-            }
+        let (mut warnings, mut unknown) = (Vec::new(), Vec::new());
+        let folders = project::folders(&cwd, &owner.project_root_markers);
+        let mut files = ProjectFiles::read(project::settings_folders(&folders, &home), loader.limit)?;
+        let mut project_tree = Tree::default();
+        for path in files.folders.iter().map(|folder| folder.join("config.toml")) {
+            let Some(source) = files.text(&path)? else { continue };
+            let layer = loader.parse(&source, &path, Layer::Project)?;
+            unknown.extend(check::drop_unknown(layer, &mut project_tree)?);
         }
-        stack(&mut tree, above_project)?;
-        let settings = check::typed(&tree)?;
+        let places = Places { cwd: &cwd, project_root: &folders[0] };
+        let mut sources = Sources { loader: &loader, places, overrides, warnings: &mut warnings };
+        let (mut controls, mut added) = (sources.managed(&managed)?, sources.owner(&home)?);
+        let mut offered = sources.project(&mut files)?;
+        [&mut added, &mut offered]
+            .into_iter()
+            .for_each(|group| group.hooks.retain(|hook| !sources.is_switched_off(hook)));
 
+        let trusted = Trusted::load(&home, &folders[0])?;
+        let changes = trusted.as_ref().unwrap_or(&Trusted::default()).changes(&files);
+        let level = project::trust_level(&owner, &folders).or(trusted.as_ref().map(|_| TrustLevel::Trusted));
+        let mut project = Project { folders, level, trusted, changes, asks: Vec::new() };
+        project.restrict(&mut project_tree, &mut offered, &owner, &managed, overrides.bypass_hook_trust, &mut warnings);
+        stack(&mut tree, project_tree);
+        stack(&mut tree, top);
+        managed.features.iter().for_each(|(name, on)| {
+            tree.set(vec!["features".into(), name.clone()], (*on).into(), Origin::managed(&managed))
+        });
+        let settings: Settings = check::typed(&tree)?;
+
+        added.extend(offered);
+        if managed.allow_managed_hooks_only || settings.features.get("hooks") == Some(&Value::Bool(false)) {
+            added.hooks.clear();
+        }
+        controls.extend(added);
         let unused = check::unused(&tree, &settings)?;
         unknown.extend(unused.unknown);
         if overrides.strict && !unknown.is_empty() {
@@ -98,11 +131,20 @@ impl Config {
         let variables = Variables::load(&home.root().join(".env"), loader.limit)?;
         let saved_key = secrets::saved_openai_key(&home.root().join("auth.json"), loader.limit).unwrap_or(None);
         let redactor = Redactor::new(&settings, &variables, saved_key);
-        Ok(Self { settings, home, cwd, project_folders, trust, variables, redactor, warnings, tree })
+        Ok(Self { settings, managed, controls, home, cwd, project, variables, redactor, warnings, tree })
     }
 
     pub fn sandbox_mode(&self) -> SandboxMode {
-        mode_of(&self.settings, self.trust)
+        mode_of(&self.settings, &self.managed, self.project.level)
+    }
+
+    /// The named permission profile in force, if it is not one of the three modes.
+    pub fn permission_profile(&self) -> Option<&str> {
+        profile_of(&self.settings, &self.managed)
+    }
+
+    pub fn origin_of(&self, path: &[&str]) -> Origin {
+        self.tree.origin(&path.iter().map(|name| (*name).to_owned()).collect::<Key>())
     }
 
     pub fn origin(&self, dotted: &str) -> Origin {
@@ -138,26 +180,24 @@ impl Config {
         };
         found.push((path.clone(), Leaf { value, origin: self.tree.origin(path) }));
     }
-
-    /// Stops a run that an administrator meant to bind, since their rules could not be applied.
-    pub fn refuse_unenforced_policy(&self) -> Result<()> {
-        match REQUIREMENTS.iter().find(|path| Path::new(path).exists()) {
-            Some(path) => Err(Error::new(format!("this version cannot enforce the managed policy in {path}"))
-                .hint("Ask your administrator for a version that can.")),
-            None => Ok(()),
-        }
-    }
-
-    /// The owner's rule and hook files, which this version does not apply.
-    pub fn unapplied_files(&self) -> Vec<PathBuf> {
-        let rules = std::fs::read_dir(self.home.root().join("rules")).into_iter().flatten().flatten();
-        let rules = rules.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "rules"));
-        rules.chain(Some(self.home.root().join("hooks.json")).filter(|path| path.exists())).collect()
-    }
 }
 
-fn mode_of(settings: &Settings, trust: Option<TrustLevel>) -> SandboxMode {
-    settings.sandbox_mode.unwrap_or(if trust.is_some() { SandboxMode::WorkspaceWrite } else { SandboxMode::ReadOnly })
+fn profile_of<'a>(settings: &'a Settings, managed: &'a Managed) -> Option<&'a str> {
+    let default =
+        managed.default_permissions.as_ref().filter(|name| settings.sandbox_mode.is_none() && !name.starts_with(':'));
+    settings.default_permissions.as_ref().or(default).map(String::as_str)
+}
+
+fn mode_of(settings: &Settings, managed: &Managed, trust: Option<TrustLevel>) -> SandboxMode {
+    let managed_default =
+        SandboxMode::ALL.into_iter().find(|mode| managed.default_permissions.as_deref() == Some(mode.profile_name()));
+    let may_write =
+        trust.is_some() && managed.allows_mode(SandboxMode::WorkspaceWrite) && managed.allows_profile(":workspace");
+    settings.sandbox_mode.or(managed_default).unwrap_or(if may_write {
+        SandboxMode::WorkspaceWrite
+    } else {
+        SandboxMode::ReadOnly
+    })
 }
 
 fn working_folder(started_in: &Path, chosen: Option<&Path>) -> Result<PathBuf> {
@@ -172,127 +212,5 @@ pub fn existing_folder(path: &Path) -> Result<PathBuf> {
         Some(_) if real.is_dir() => Ok(real),
         Some(_) => Err(Error::new(format!("{} is not a folder", path.display()))),
         None => Err(Error::new(format!("the name {} is not valid UTF-8", real.display()))),
-    }
-}
-
-fn command_line_layer(overrides: &Overrides, started_in: &Path) -> Result<Tree> {
-    let mut layer = Tree::default();
-    for assignment in &overrides.assignments {
-        layer.merge(Tree::from_override(assignment)?);
-    }
-    translate_permissions(&mut layer)?;
-    for (name, value) in &overrides.flags {
-        layer.set(key(name), value.clone(), Origin::COMMAND_LINE);
-    }
-    for (name, on) in &overrides.features {
-        if !check::FEATURES.contains(&name.as_str()) {
-            let known = check::FEATURES.join(", ");
-            return Err(Error::new(format!("unknown feature `{name}`")).hint(format!("The features are: {known}.")));
-        }
-        layer.set(vec!["features".into(), name.clone()], (*on).into(), Origin::COMMAND_LINE);
-    }
-    resolve_paths(&mut layer, started_in);
-    Ok(layer)
-}
-
-/// Puts one of the owner's layers on top of the others.
-fn stack(tree: &mut Tree, mut layer: Tree) -> Result<()> {
-    translate_permissions(&mut layer)?;
-    // A provider defined afresh must not inherit the built-in one's key.
-    for path in layer.leaves.keys() {
-        if let [table, _, field] = path.as_slice()
-            && table == "model_providers"
-            && field == "name"
-        {
-            tree.leaves.retain(|old, leaf| !(old.starts_with(&path[..2]) && leaf.origin.layer == Layer::Default));
-        }
-    }
-    tree.merge(layer);
-    Ok(())
-}
-
-/// `default_permissions` and `sandbox_mode` choose the same thing, so the higher layer must win.
-fn translate_permissions(layer: &mut Tree) -> Result<()> {
-    let Some(Leaf { value: Value::String(name), origin }) = layer.get("default_permissions").cloned() else {
-        return Ok(());
-    };
-    let mode = match name.as_str() {
-        ":read-only" => "read-only",
-        ":workspace" => "workspace-write",
-        ":danger-full-access" => "danger-full-access",
-        _ => {
-            return Err(Error::new(format!("{origin}: this version cannot enforce the permission profile `{name}`"))
-                .hint("Use `:read-only`, `:workspace` or `:danger-full-access`."));
-        }
-    };
-    layer.take(&key("default_permissions"));
-    layer.set(key("sandbox_mode"), mode.into(), origin);
-    Ok(())
-}
-
-/// Relative paths start at the folder of the file that holds them.
-fn resolve_paths(layer: &mut Tree, base: &Path) {
-    let resolve = |value: &mut Value| {
-        if let Value::String(path) = value {
-            *path = home::resolve(Path::new(path), base).to_string_lossy().into_owned();
-        }
-    };
-    for (path, leaf) in &mut layer.leaves {
-        match (path.last().map(String::as_str), &mut leaf.value) {
-            (Some("model_instructions_file"), value) => resolve(value),
-            (Some("writable_roots"), Value::Array(roots)) => roots.iter_mut().for_each(resolve),
-            _ => {}
-        }
-    }
-}
-
-struct Loader {
-    limit: u64,
-}
-
-impl Default for Loader {
-    fn default() -> Self {
-        Self { limit: Limits::default().config_bytes }
-    }
-}
-
-impl Loader {
-    fn raise_limit(&mut self, layer: &Tree) {
-        self.limit = layer.get("limits.config_bytes").and_then(|leaf| leaf.value.as_u64()).unwrap_or(self.limit);
-    }
-
-    fn file(&self, path: &Path, layer: Layer) -> Result<Option<Tree>> {
-        let Some(source) = text::read_settings(path, self.limit)? else { return Ok(None) };
-        let mut tree = Tree::parse(&source, layer, Some(path))?;
-        resolve_paths(&mut tree, path.parent().unwrap_or(path));
-        Ok(Some(tree))
-    }
-
-    /// Defaults, the system's file, the owner's file and the chosen profile.
-    fn owner_layers(&mut self, home: &Home, overrides: &Overrides, command_line: &Tree) -> Result<Tree> {
-        let mut tree = Tree::parse(include_str!("providers.toml"), Layer::Default, None)?;
-        stack(&mut tree, self.file(Path::new(SYSTEM_CONFIG), Layer::System)?.unwrap_or_default())?;
-        if !overrides.ignore_user_config {
-            stack(&mut tree, self.file(&home.root().join("config.toml"), Layer::User)?.unwrap_or_default())?;
-        }
-        self.raise_limit(&tree);
-        self.raise_limit(command_line);
-
-        let chosen = command_line.get("profile").or(tree.get("profile"));
-        let name = overrides.profile.clone().or_else(|| Some(chosen?.value.as_str()?.to_owned()));
-        let mut tables = tree.take(&key("profiles"));
-        let Some(name) = name else { return Ok(tree) };
-        let path = home.root().join(format!("{name}.config.toml"));
-        let file = if name.contains('/') { None } else { self.file(&path, Layer::Profile)? };
-        let table_key = [name.clone()];
-        if file.is_none() && tables.under(&table_key).next().is_none() {
-            return Err(Error::new(format!("there is no profile `{name}`"))
-                .hint(format!("Create {}, or a [profiles.{name}] table in config.toml.", path.display())));
-        }
-        let mut table = tables.take(&table_key);
-        table.leaves.values_mut().for_each(|leaf| leaf.origin.layer = Layer::Profile);
-        stack(&mut tree, table)?;
-        stack(&mut tree, file.unwrap_or_default())?;
-        Ok(tree)
     }
 }

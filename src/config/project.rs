@@ -4,8 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::controls::Controls;
+use super::managed::Managed;
 use super::settings::{SandboxMode, Settings, TrustLevel};
 use super::tree::{Tree, show_key};
+use super::{Project, git, secrets};
+use crate::home::Home;
 use crate::text;
 
 pub const FOLDER: &str = ".openinterpreter";
@@ -33,17 +37,11 @@ pub fn folders(cwd: &Path, markers: &[String]) -> Vec<PathBuf> {
     folders
 }
 
-/// The git folders of the repository that holds `cwd`: its own and, in a linked worktree, the shared one.
-pub fn git_folders(cwd: &Path) -> Vec<PathBuf> {
-    let Some(top) = cwd.ancestors().find(|folder| folder.join(".git").exists()) else { return Vec::new() };
-    let follow = |file: &Path, prefix: &str| {
-        let bytes = text::read_start(file, 4096).ok()??;
-        let target = String::from_utf8(bytes).ok()?;
-        file.parent()?.join(target.strip_prefix(prefix)?.trim()).canonicalize().ok()
-    };
-    let own = follow(&top.join(".git"), "gitdir:").unwrap_or_else(|| top.join(".git"));
-    let shared = follow(&own.join("commondir"), "");
-    [Some(own), shared].into_iter().flatten().collect()
+/// Where a project's settings may be. The home is the owner's, even when it lies in the project.
+pub fn settings_folders(folders: &[PathBuf], home: &Home) -> Vec<PathBuf> {
+    let real_home = home.root().canonicalize().ok();
+    let is_home = |folder: &PathBuf| real_home.is_some() && folder.canonicalize().ok() == real_home;
+    folders.iter().map(|folder| folder.join(FOLDER)).filter(|folder| !is_home(folder)).collect()
 }
 
 /// The owner's entry for the folder, else for the project's root, else for the main git checkout.
@@ -52,52 +50,94 @@ pub fn trust_level(settings: &Settings, folders: &[PathBuf]) -> Option<TrustLeve
         return None;
     }
     let (root, cwd) = (folders.first()?, folders.last()?);
-    let git_folders = git_folders(cwd);
-    // A project writes its own `.git` file, so the main checkout counts only if it points back here.
-    let main_checkout = match git_folders.as_slice() {
-        [own, shared] if own.starts_with(shared) && points_back(own, cwd) => shared.parent(),
-        [own] if own.parent().is_some_and(|top| cwd.starts_with(top)) => own.parent(),
-        _ => None,
-    };
+    let repository = git::Repository::holding(cwd).filter(git::Repository::is_genuine);
+    let main_checkout = repository.as_ref().and_then(|repository| repository.shared.parent());
     [Some(cwd.as_path()), Some(root), main_checkout].into_iter().flatten().find_map(|folder| {
         let same = |name: &str| Path::new(name) == folder || Path::new(name).canonicalize().is_ok_and(|p| p == folder);
         settings.projects.iter().find(|(name, _)| same(name))?.1.trust_level
     })
 }
 
-fn points_back(git_folder: &Path, cwd: &Path) -> bool {
-    let link = std::fs::read_to_string(git_folder.join("gitdir")).unwrap_or_default();
-    let worktree = git_folder.join(link.trim()).canonicalize();
-    worktree.is_ok_and(|file| file.parent().is_some_and(|top| cwd.starts_with(top)))
-}
+/// What no project can set, trusted or not: where data goes, what is trusted, and the built-in checks.
+const OWNERS_ALONE: &[&str] = &[
+    "checks",
+    "model_catalog",
+    "model_provider",
+    "model_providers",
+    "openai_base_url",
+    "oss_provider",
+    "profile",
+    "project_root_markers",
+    "projects",
+];
 
-/// Keeps what tightens the owner's settings or is harmless, and warns about the rest.
-pub fn restrict(mut project: Tree, owner: &Settings, trust: Option<TrustLevel>, warnings: &mut Vec<String>) -> Tree {
-    let trusted = trust == Some(TrustLevel::Trusted);
-    // With no provider named, the model's name decides whether a run stays on this machine.
-    let runs_on_a_server = (owner.model_provider.is_some() || owner.openai_base_url.is_some())
-        && !owner.model.as_deref().is_some_and(|model| model.ends_with(".gguf"));
-    let mut ignored = Vec::new();
-    project.leaves.retain(|path, leaf| {
-        let names: Vec<&str> = path.iter().map(String::as_str).collect();
-        let kept = match names.as_slice() {
-            ["sandbox_mode"] => serde_json::from_value::<SandboxMode>(leaf.value.clone())
-                .map_or(true, |mode| mode <= super::mode_of(owner, trust)),
-            ["sandbox_workspace_write", "network_access"] | ["tools", _] => leaf.value == Value::Bool(false),
-            ["model"] => trusted && runs_on_a_server,
-            [name] => trusted && HARMLESS.contains(name),
-            _ => false,
-        };
-        if !kept {
-            ignored.push((leaf.origin.clone(), show_key(path)));
-        }
-        kept
-    });
-    if let Some((origin, _)) = ignored.iter().min_by_key(|(origin, _)| origin.line) {
-        let names = ignored.iter().map(|(_, name)| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-        let reason = if trusted { "a project cannot set that" } else { "an untrusted project can only tighten" };
-        let names = text::summary(&names, 400);
-        warnings.push(format!("{origin}: ignored {names}: {reason}. Set it in your own config or with -c."));
+impl Project {
+    pub fn is_trusted_as_is(&self) -> bool {
+        self.trusted.is_some() && self.changes.is_empty() && self.level == Some(TrustLevel::Trusted)
     }
-    project
+
+    /// Notes what the project asks for, and takes out whatever it has not been trusted with.
+    pub(super) fn restrict(
+        &mut self,
+        tree: &mut Tree,
+        controls: &mut Controls,
+        owner: &Settings,
+        managed: &Managed,
+        bypass_hook_trust: bool,
+        warnings: &mut Vec<String>,
+    ) {
+        let (trusted, level) = (self.is_trusted_as_is(), self.level);
+        // With no provider named, the model's name decides whether a run stays on this machine.
+        let on_a_server = (owner.model_provider.is_some() || owner.openai_base_url.is_some())
+            && !owner.model.as_deref().is_some_and(|model| model.ends_with(".gguf"));
+        let (mut barred, mut withheld) = (Vec::new(), Vec::new());
+        tree.leaves.retain(|path, leaf| {
+            let names: Vec<&str> = path.iter().map(String::as_str).collect();
+            if OWNERS_ALONE.contains(&names[0]) || (names[0] == "model" && !on_a_server) {
+                barred.push(format!("`{}` at {}", show_key(path), leaf.origin));
+                return false;
+            }
+            let needs_no_trust = match names.as_slice() {
+                // Even a stricter mode would drop what the owner's own profile denies.
+                ["sandbox_mode"] => {
+                    super::profile_of(owner, managed).is_none()
+                        && serde_json::from_value::<SandboxMode>(leaf.value.clone())
+                            .is_ok_and(|mode| mode <= super::mode_of(owner, managed, level))
+                }
+                ["sandbox_workspace_write", "network_access"] | ["tools", _] => leaf.value == Value::Bool(false),
+                [name] => level == Some(TrustLevel::Trusted) && (*name == "model" || HARMLESS.contains(name)),
+                _ => false,
+            };
+            if !needs_no_trust {
+                let value =
+                    if secrets::is_secret_setting(path) { secrets::MASK.into() } else { leaf.value.to_string() };
+                self.asks.push(format!("set {} = {value} ({})", show_key(path), leaf.origin));
+                withheld.push(format!("`{}`", show_key(path)));
+            }
+            needs_no_trust || trusted
+        });
+
+        let allowances = controls.rules.allowances();
+        withheld.extend((!allowances.is_empty()).then(|| "rules that allow".into()));
+        withheld.extend((!controls.hooks.is_empty() && !bypass_hook_trust).then(|| "hooks".into()));
+        self.asks.extend(allowances);
+        self.asks.extend(
+            controls.hooks.iter().map(|hook| format!("run `{}` on {:?} ({})", hook.command, hook.event, hook.origin)),
+        );
+        if !barred.is_empty() {
+            warnings.push(format!("a project cannot set {}", text::summary(&barred.join(", "), 600)));
+        }
+        if trusted {
+            return;
+        }
+        controls.rules.keep_restrictions();
+        controls.hooks.retain(|_| bypass_hook_trust);
+        if !withheld.is_empty() {
+            let why = if self.trusted.is_some() { "changed since you trusted them" } else { "are not trusted yet" };
+            let what = text::summary(&withheld.join(", "), 400);
+            warnings.push(format!(
+                "this project's settings {why}, so these are ignored: {what}. Review them with `interpreter trust`."
+            ));
+        }
+    }
 }

@@ -12,8 +12,10 @@ use crate::text;
 
 pub const MASK: &str = "[redacted]";
 
-/// Shorter values are stand-ins such as `ollama`, and masking them would garble ordinary text.
-const SHORTEST_SECRET: usize = 8;
+/// A stand-in such as `ollama` or `lm-studio` is not a secret, and masking it would garble ordinary text.
+fn could_be_real(key: &str) -> bool {
+    key.len() >= 20 || (key.len() >= 10 && key.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()))
+}
 
 /// Variables that hold a model key whichever providers are configured.
 pub const OPENAI_KEY_VARIABLES: [&str; 2] = ["CODEX_API_KEY", "OPENAI_API_KEY"];
@@ -111,7 +113,7 @@ impl Redactor {
             let credentials = pairs.filter(|(name, _)| names_a_credential(name));
             values.extend(credentials.filter_map(|(_, value)| value.split(' ').next_back().map(str::to_owned)));
         }
-        values.retain(|value| value.len() >= SHORTEST_SECRET);
+        values.retain(|value| could_be_real(value));
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self { secrets: values.into_iter().map(SecretString::from).collect() }
     }
@@ -123,6 +125,10 @@ impl Redactor {
             }
         }
         text
+    }
+
+    pub fn finds(&self, text: &str) -> bool {
+        self.secrets.iter().any(|secret| text.contains(secret.expose_secret()))
     }
 
     pub fn json(&self, value: &mut Value) {

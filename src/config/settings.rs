@@ -31,6 +31,8 @@ pub struct Settings {
     pub approval_policy: Option<ApprovalPolicy>,
     pub sandbox_mode: Option<SandboxMode>,
     pub default_permissions: Option<String>,
+    pub permissions: BTreeMap<String, PermissionProfile>,
+    pub checks: Checks,
     pub profile: Option<String>,
     pub sandbox_workspace_write: WorkspaceWrite,
     pub shell_environment_policy: EnvironmentPolicy,
@@ -67,6 +69,8 @@ impl Default for Settings {
             approval_policy: None,
             sandbox_mode: None,
             default_permissions: None,
+            permissions: BTreeMap::new(),
+            checks: Checks::default(),
             profile: None,
             sandbox_workspace_write: WorkspaceWrite::default(),
             shell_environment_policy: EnvironmentPolicy::default(),
@@ -98,14 +102,117 @@ pub enum SandboxMode {
     DangerFullAccess,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
+impl SandboxMode {
+    pub const ALL: [Self; 3] = [Self::ReadOnly, Self::WorkspaceWrite, Self::DangerFullAccess];
+
+    /// Its name as a built-in permission profile.
+    pub fn profile_name(self) -> &'static str {
+        [":read-only", ":workspace", ":danger-full-access"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ApprovalPolicy {
     Untrusted,
     #[serde(alias = "on-failure")]
     OnRequest,
     Never,
-    Granular(BTreeMap<String, bool>),
+    /// Each says whether that kind of question is asked, or answered no unasked.
+    Granular {
+        sandbox_approval: bool,
+        rules: bool,
+        #[serde(default)]
+        mcp_elicitations: bool,
+        #[serde(default)]
+        request_permissions: bool,
+        #[serde(default)]
+        skill_approval: bool,
+    },
+}
+
+impl ApprovalPolicy {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Untrusted => "untrusted",
+            Self::OnRequest => "on-request",
+            Self::Never => "never",
+            Self::Granular { .. } => "granular",
+        }
+    }
+}
+
+/// A misspelt key here could leave something open, so it is an error.
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PermissionProfile {
+    pub extends: Option<String>,
+    pub description: Option<String>,
+    pub workspace_roots: BTreeMap<String, bool>,
+    pub filesystem: BTreeMap<String, FilesystemEntry>,
+    pub network: ProfileNetwork,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(untagged, expecting = "expected \"read\", \"write\" or \"deny\", or a table of those by subpath")]
+pub enum FilesystemEntry {
+    Whole(Access),
+    Subpaths(BTreeMap<String, Access>),
+    /// Only for `glob_scan_max_depth`.
+    Depth(u8),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    #[serde(alias = "none")]
+    Deny,
+    #[default]
+    Read,
+    Write,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProfileNetwork {
+    pub enabled: Option<bool>,
+    pub mode: Option<NetworkMode>,
+    pub domains: BTreeMap<String, Permission>,
+    pub unix_sockets: BTreeMap<String, Permission>,
+    pub allow_local_binding: Option<bool>,
+    /// Accepted for compatibility: the proxy's address is always its own.
+    pub proxy_url: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NetworkMode {
+    Limited,
+    Full,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Permission {
+    Allow,
+    Deny,
+}
+
+/// The built-in checks, which an owner under no managed policy can switch off.
+#[derive(Debug, Clone, Copy, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Checks {
+    pub hide_secret_stores: bool,
+    pub hard_links: bool,
+    pub destructive_commands: bool,
+    /// Refuses to let commands write under the weaker sandbox.
+    pub full_sandbox: bool,
+}
+
+impl Default for Checks {
+    fn default() -> Self {
+        Self { hide_secret_stores: true, hard_links: true, destructive_commands: true, full_sandbox: true }
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, Serialize)]
@@ -291,7 +398,7 @@ impl Default for Limits {
             recorded_output_bytes: 16 * MIB,
             command_timeout_ms: 600_000,
             steps: 1_000,
-            stdin_wait_ms: 3_000,
+            stdin_wait_ms: 5_000,
         }
     }
 }

@@ -34,6 +34,10 @@ pub struct Origin {
 impl Origin {
     pub const DEFAULT: Self = Self { layer: Layer::Default, file: None, line: None };
     pub const COMMAND_LINE: Self = Self { layer: Layer::CommandLine, file: None, line: None };
+
+    pub fn managed(managed: &super::managed::Managed) -> Self {
+        Self { layer: Layer::Managed, file: managed.file.clone(), line: None }
+    }
 }
 
 impl Display for Origin {

@@ -43,8 +43,21 @@ pub enum Operation {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Outcome {
-    Read { text: String, first: usize, last: usize, total: usize, cut_line: bool, lossy: bool, sha256: String },
-    Written { created: bool, broke_link: bool, sha256: String },
+    Read {
+        text: String,
+        first: usize,
+        last: usize,
+        total: usize,
+        cut_line: bool,
+        lossy: bool,
+        sha256: String,
+    },
+    /// `before` is `None` for a new file.
+    Written {
+        before: Option<String>,
+        broke_link: bool,
+        sha256: String,
+    },
     Failed(Failure),
 }
 
@@ -96,7 +109,7 @@ fn perform(Request { path, operation, size_limit }: &Request) -> Result<Outcome,
         (Operation::Edit { old, new, replace_all }, Some(bytes)) => parse(bytes)?.edited(old, new, *replace_all)?,
     };
     let broke_link = write_atomically(path, &replacement)?;
-    Ok(Outcome::Written { created: existing.is_none(), broke_link, sha256: digest::of(&replacement) })
+    Ok(Outcome::Written { before: existing.as_deref().map(digest::of), broke_link, sha256: digest::of(&replacement) })
 }
 
 impl From<Mismatch> for Failure {

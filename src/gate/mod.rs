@@ -1,19 +1,32 @@
-//! The one way through: the policy judges an action, the record takes both, and only then is there a permit.
+//! The one way through. Hooks see a call; the policy and the rules judge its action; whatever is in
+//! doubt is put to the owner; the record takes all of that; and only then is there a permit.
 #![forbid(unsafe_code)]
 
-use serde::Serialize;
+mod action;
+pub mod approval;
+mod connections;
+pub mod hooks;
+
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
+pub use self::action::Action;
+use self::approval::{Approvals, Approver};
+pub use self::connections::Connections;
+use self::hooks::Hooks;
 use crate::config::Config;
+use crate::config::managed::Managed;
 use crate::config::secrets::Redactor;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::identity::AgentKey;
 use crate::ledger::{Kind, Record, catalog};
-use crate::sandbox::policy::Policy;
-use crate::{files, net, sandbox};
+use crate::net;
+use crate::rules::{Decision, Finding, Rules};
+use crate::sandbox::policy::{Policy, Refusal};
 
-/// Leave to carry out one action, once. Only this module can make one.
+/// Leave to carry out one action, once. Only the gate can make one.
 #[must_use]
 pub struct Permit<A>(A);
 
@@ -27,68 +40,142 @@ impl<A> Permit<A> {
 #[derive(Debug)]
 pub struct Denial(pub String);
 
-pub trait Action: Serialize {
-    /// What the policy has against it. Whatever passes is still confined by the kernel.
-    fn objection(&self, _policy: &Policy) -> Option<String> {
-        None
+/// On whose behalf an action comes to the gate. A model's call gets one only by passing the hooks.
+pub struct Ticket {
+    pub tool: String,
+    /// `None` for what the owner asked for directly.
+    pub call_id: Option<String>,
+    /// As the hooks left them.
+    pub arguments: Value,
+    /// What a hook has against it: `Prompt` or `Forbidden`, and why.
+    objection: Option<(Decision, String)>,
+}
+
+impl Ticket {
+    pub fn owners(tool: &str) -> Self {
+        Self { tool: tool.into(), call_id: None, arguments: Value::Null, objection: None }
     }
 }
 
-impl Action for sandbox::Input {}
-impl Action for sandbox::Worker {}
-
-impl Action for sandbox::Command {
-    fn objection(&self, policy: &Policy) -> Option<String> {
-        policy.refuse_read(&self.cwd)
-    }
+/// Who decided, and why.
+struct Verdict {
+    allowed: bool,
+    by: &'static str,
+    reason: Option<String>,
+    origin: Option<String>,
 }
 
-impl Action for files::Request {
-    fn objection(&self, policy: &Policy) -> Option<String> {
-        match self.operation {
-            files::Operation::Read { .. } => policy.refuse_read(&self.path),
-            files::Operation::Write { .. } | files::Operation::Edit { .. } => policy.refuse_write(&self.path),
-        }
+impl Verdict {
+    fn deny(by: &'static str, reason: String, origin: Option<String>) -> Self {
+        Self { allowed: false, by, reason: Some(reason), origin }
     }
 }
 
 pub struct Gate {
     pub policy: Policy,
     pub record: Record,
+    pub connections: Rc<Connections>,
+    /// Said by hooks, for the user.
+    pub notices: Vec<String>,
+    rules: Rules,
+    managed: Managed,
+    approvals: Approvals,
+    hooks: Option<Hooks>,
     redactor: Redactor,
 }
 
 impl Gate {
-    pub fn new(config: &Config, policy: Policy, record: Record) -> Self {
-        Self { policy, record, redactor: config.redactor.clone() }
+    /// With no `approver`, every question is answered no.
+    pub fn new(config: &Config, policy: Policy, record: Record, approver: Option<Box<dyn Approver>>) -> Result<Self> {
+        Ok(Self {
+            connections: Rc::new(Connections::new(&policy, record.clone())),
+            notices: Vec::new(),
+            rules: config.controls.rules.clone(),
+            managed: config.managed.clone(),
+            approvals: Approvals::new(config, &policy, approver)?,
+            hooks: None,
+            redactor: config.redactor.clone(),
+            policy,
+            record,
+        })
     }
 
     /// An error means that the record could not be written, so nothing may run.
-    pub fn admit<A: Action>(
-        &mut self,
-        tool: &str,
-        call_id: Option<&str>,
-        action: A,
-    ) -> Result<Result<Permit<A>, Denial>> {
-        let objection = action.objection(&self.policy);
-        let mut data = json!({"tool": tool, "call_id": call_id});
+    pub async fn admit<A: Action>(&mut self, ticket: &Ticket, action: A) -> Result<Result<Permit<A>, Denial>> {
+        let mut data = json!({"tool": ticket.tool, "call_id": ticket.call_id});
         if let (Value::Object(data), Value::Object(details)) = (&mut data, serde_json::to_value(&action)?) {
             data.extend(details);
         }
         self.redactor.json(&mut data);
-        let verdict = if objection.is_some() { "deny" } else { "allow" };
-        let decision = json!({"call_id": call_id, "verdict": verdict, "by": "policy", "mode": self.policy.mode, "reason": objection});
-        self.record
-            .append(Kind::Action, data)
-            .and_then(|()| self.record.append(Kind::Decision, decision))
-            .and_then(|()| self.record.commit())
-            .map_err(|error| error.within(format_args!("{tool} did not start")))?;
-        tracing::debug!(tool, verdict, "recorded");
-        Ok(objection.map_or(Ok(Permit(action)), |reason| Err(Denial(reason))))
+        let decided = async {
+            self.record.append(Kind::Action, data)?;
+            let Verdict { allowed, by, reason, origin } = self.judge(ticket, &action).await?;
+            let verdict = if allowed { "allow" } else { "deny" };
+            let mut decision =
+                json!({"call_id": ticket.call_id, "verdict": verdict, "by": by, "reason": reason, "origin": origin});
+            self.redactor.json(&mut decision);
+            self.record.append(Kind::Decision, decision)?;
+            // With its head in the catalog, not even a killed session can be cut back unseen.
+            self.record.checkpoint()?;
+            tracing::debug!(tool = ticket.tool, verdict, "recorded");
+            Ok::<_, Error>(reason.filter(|_| !allowed))
+        };
+        let denial = decided.await.map_err(|error| error.within(format_args!("{} did not start", ticket.tool)))?;
+        Ok(denial.map_or(Ok(Permit(action)), |reason| Err(Denial(reason))))
+    }
+
+    async fn judge(&mut self, ticket: &Ticket, action: &impl Action) -> Result<Verdict> {
+        let refusal = action.refusal(&self.policy);
+        if let Some(Refusal { reason, origin, grant: None }) = refusal {
+            return Ok(Verdict::deny("policy", reason, origin));
+        }
+        let caution = self.approvals.caution();
+        let script = self.rules.can_object(caution).then(|| action.script()).flatten();
+        let findings = script.map(|script| self.rules.judge(&script, caution)).transpose()?.unwrap_or_default();
+        if let Some(finding) = findings.iter().find(|finding| finding.decision == Decision::Forbidden) {
+            return Ok(Verdict::deny(
+                "rule",
+                format!("`{}` is forbidden: {}", finding.command, finding.reason),
+                finding.origin.clone(),
+            ));
+        }
+        let origin = findings.first().and_then(|finding| finding.origin.clone());
+        let mut doubts: Vec<Finding> =
+            findings.into_iter().filter(|finding| finding.decision == Decision::Prompt).collect();
+        let doubt = |reason: &str| Finding {
+            decision: Decision::Prompt,
+            command: action.subject(),
+            reason: reason.into(),
+            origin: None,
+            settled_by: None,
+        };
+        match &ticket.objection {
+            Some((Decision::Forbidden, reason)) => return Ok(Verdict::deny("hook", reason.clone(), None)),
+            Some((_, reason)) => doubts.push(doubt(reason)),
+            None if caution.all_but_readers && action.edits() && refusal.is_none() => {
+                doubts.push(doubt("it changes a file"))
+            }
+            None => {}
+        }
+        // The owner need not be asked about a command that they have just typed.
+        doubts.retain(|_| ticket.call_id.is_some());
+        let asked = !doubts.is_empty() || refusal.is_some();
+        if !doubts.is_empty()
+            && let Err(reason) = self.settle(ticket, &action.subject(), &doubts).await?
+        {
+            return Ok(Verdict::deny("approval", reason, origin));
+        }
+        if let Some(Refusal { reason, origin, grant: Some(grant) }) = refusal
+            && !self.ask_for(ticket, &action.subject(), grant).await?
+        {
+            return Ok(Verdict::deny("policy", reason, origin));
+        }
+        Ok(Verdict { allowed: true, by: if asked { "approval" } else { "policy" }, reason: None, origin })
     }
 
     /// Records a request to a model's server, byte for byte, and the connection that will carry it.
     pub fn admit_request(&mut self, request: net::Request) -> Result<Permit<net::Request>> {
+        request.hosts().iter().try_for_each(|host| self.managed.check_host(host))?;
         self.record.append_request(request.body.as_deref().unwrap_or_default())?;
         self.record.append(Kind::Connection, request.describe())?;
         self.record.commit().map(|()| Permit(request))
@@ -102,6 +189,12 @@ impl Gate {
 }
 
 /// A download belongs to no session, so the catalog records it.
-pub fn admit_download(home: &Home, key: &AgentKey, request: net::Request) -> Result<Permit<net::Request>> {
+pub fn admit_download(
+    home: &Home,
+    managed: &Managed,
+    key: &AgentKey,
+    request: net::Request,
+) -> Result<Permit<net::Request>> {
+    request.hosts().iter().try_for_each(|host| managed.check_host(host))?;
     catalog::append(home, key, [(Kind::Connection, request.describe())]).map(|_| Permit(request))
 }

@@ -44,6 +44,11 @@ impl Home {
         self.root.join("identity")
     }
 
+    /// Kept with the keys, so that removing the whole ledger shows.
+    pub fn first_catalog_mark(&self) -> PathBuf {
+        self.identity().join("in-use")
+    }
+
     pub fn catalog(&self) -> PathBuf {
         self.root.join("ledger/catalog.jsonl")
     }
@@ -71,6 +76,15 @@ impl Home {
 
     pub fn prompts(&self) -> PathBuf {
         self.root.join("prompts")
+    }
+
+    pub fn trust(&self) -> PathBuf {
+        self.root.join("trust")
+    }
+
+    /// Rules that upstream could not read, so they are kept out of its `rules` folder.
+    pub fn grants(&self) -> PathBuf {
+        self.root.join("grants.rules")
     }
 
     /// Safe to delete at any time.

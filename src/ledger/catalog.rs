@@ -10,7 +10,7 @@ use super::chain::{Chain, open_file};
 use super::entry::{Entry, Head, Kind};
 use super::scan::could_be_torn;
 use crate::error::{Context, Error, Result};
-use crate::home::Home;
+use crate::home::{Home, durable};
 use crate::identity::{self, AgentKey};
 
 pub const ID: &str = "catalog";
@@ -23,7 +23,7 @@ pub fn append(home: &Home, key: &AgentKey, entries: impl IntoIterator<Item = (Ki
     let (head, sealed_length, torn) = last_seal(&file).at("read", &path)?;
     if !torn.is_empty() && !could_be_torn(&torn, sealed_length) {
         return Err(Error::new(format!("the end of {} is damaged", path.display()))
-            .hint("Run `interpreter audit verify`, then restore the file or move the ledger folder aside."));
+            .hint("Run `interpreter audit verify`, then restore the file or start afresh in a new INTERPRETER_HOME."));
     }
     let mut chain = Chain::resume(ID, path, file, Blobs(home.blobs(ID)), head, sealed_length);
     if sealed_length == 0 {
@@ -33,6 +33,9 @@ pub fn append(home: &Home, key: &AgentKey, entries: impl IntoIterator<Item = (Ki
             json!({"owner": owner, "agent": key.public().to_openssh()?, "certificate": certificate}),
         )?;
     }
+    if sealed_length == 0 && home.first_catalog_mark().exists() {
+        chain.append(Kind::Restart, json!({}))?;
+    }
     if !torn.is_empty() {
         chain.set_aside(&torn, key)?;
     }
@@ -40,6 +43,9 @@ pub fn append(home: &Home, key: &AgentKey, entries: impl IntoIterator<Item = (Ki
         chain.append(kind, data)?;
     }
     chain.commit(key)?;
+    if sealed_length == 0 {
+        durable::write(&home.first_catalog_mark(), b"These keys have sealed a record.\n")?;
+    }
     Ok(chain.head().cloned())
 }
 

@@ -23,6 +23,8 @@ pub enum Kind {
     Connection,
     Reply,
     Action,
+    Hook,
+    Approval,
     Decision,
     Result,
     Notice,
@@ -34,6 +36,9 @@ pub enum Kind {
     Head,
     Erasure,
     Model,
+    Trust,
+    /// The keys had sealed a catalog before this one, and it was gone.
+    Restart,
     /// Written by a later release. It is chained and sealed like any other, so it still verifies.
     #[serde(other)]
     Unknown,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, params};
@@ -76,7 +77,11 @@ pub fn forget(home: &Home, id: &str) -> Result<()> {
 
 fn with_index<T>(home: &Home, work: impl Fn(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
     let path = home.index();
-    let attempt = || work(&mut prepare(Connection::open(&path)?)?);
+    let attempt = || {
+        // SQLite would create it readable by everyone.
+        let _ = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+        work(&mut prepare(Connection::open(&path)?)?)
+    };
     let is_busy = |cause: &rusqlite::Error| cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
     match attempt() {
         Err(cause) if !is_busy(&cause) && fs::remove_file(&path).is_ok() => attempt(),

@@ -13,4 +13,4 @@ mod session;
 pub mod verify;
 
 pub use entry::Kind;
-pub use session::{Record, erase, is_session_id};
+pub use session::{Record, is_session_id};

@@ -96,7 +96,12 @@ pub fn could_be_torn(tail: &[u8], offset: u64) -> bool {
     }
     // Some file systems show blocks that were never written as zeros.
     let written = &last_line[..last_line.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-    serde_json::from_slice::<serde::de::IgnoredAny>(written).map_or_else(|cause| cause.is_eof(), |_| true)
+    let starts_well = written.iter().zip(br#"{"v":"#).all(|(found, expected)| found == expected);
+    match serde_json::from_slice::<Entry>(written) {
+        // Only a seal is ever the last line of a write.
+        Ok(entry) => entry.kind == Kind::Seal || (offset + tail.len() as u64).is_multiple_of(SECTOR),
+        Err(cause) => starts_well && cause.is_eof(),
+    }
 }
 
 fn check_line(line: &[u8], before: Option<&Head>, chain: &str, keys: &mut Keys) -> Result<Entry> {

@@ -64,7 +64,7 @@ pub fn verify(home: &Home, only: Option<&str>) -> Result<Report> {
 
 fn verify_once(home: &Home, only: Option<&str>) -> Result<Report> {
     let mut ids = session_files(home)?;
-    if ids.is_empty() && !home.catalog().exists() && only.is_none() {
+    if ids.is_empty() && !home.catalog().exists() && !home.first_catalog_mark().exists() && only.is_none() {
         return Ok(Report { ok: true, owner: None, chains: Vec::new() });
     }
     let owner = identity::owner(home)?;
@@ -133,19 +133,22 @@ impl<'a> Known<'a> {
         let path = self.home.catalog();
         let file = File::open(&path).at("read", &path)?;
         let blobs = Blobs(self.home.blobs(catalog::ID));
-        let mut seals = HashMap::new();
+        let (mut seals, mut restarted) = (HashMap::new(), None);
         let found = scan(BufReader::new(file), catalog::ID, &mut self.keys, |entry, link| {
             let session = entry.text("session").to_owned();
             match entry.kind {
                 Kind::Head => self.heads.entry(session).or_default().push(Head::deserialize(&entry.data)?),
                 Kind::Erasure => drop(self.erased.insert(session)),
+                Kind::Restart => restarted = Some(entry.time.clone()),
                 Kind::Seal => drop(seals.insert(link.seq, link.sha256.clone())),
                 _ => {}
             }
             blobs.check_all(&entry.data)
         })?;
         self.catalog_seals = found.damage.is_none().then_some(seals);
-        Ok(found)
+        let restart =
+            restarted.map(|time| Error::new(format!("an earlier catalog was removed, and this one began at {time}")));
+        Ok(Scan { damage: found.damage.or(restart), ..found })
     }
 
     /// Takes one session's heads without checking the catalog's seals, which would slow every resume

@@ -28,6 +28,11 @@ impl Choice {
 }
 
 pub fn choose(config: &Config) -> Result<Choice> {
+    let (choice, managed) = (resolve(config)?, &config.managed);
+    managed.check_listed(managed.allowed_providers.as_ref(), &choice.provider, "allowed_providers").map(|()| choice)
+}
+
+fn resolve(config: &Config) -> Result<Choice> {
     let settings = &config.settings;
     let implied = settings.openai_base_url.as_ref().map(|_| OPENAI);
     let provider = settings.model_provider.as_deref().or(implied);
@@ -71,7 +76,9 @@ pub fn choose(config: &Config) -> Result<Choice> {
         (_, Some(server), _) if provider_layer >= origin.layer || origin.layer == Layer::Project => {
             on_server(server, model)
         }
-        (Some(file), ..) => on_engine(model, file),
+        // By its full path, so that the session can be resumed from anywhere.
+        (Some(file), _, Some(path)) => on_engine(&path.to_string_lossy(), file),
+        (Some(file), _, None) => on_engine(model, file),
         (None, Some(server), _) => on_server(server, model),
         (None, None, Some(path)) => Err(Error::new(format!("the model file {} does not exist", path.display()))
             .hint("Check the path, or get a model with `interpreter models pull`.")),
@@ -79,7 +86,19 @@ pub fn choose(config: &Config) -> Result<Choice> {
             Err(Error::new(format!("the model `{model}` is not installed"))
                 .hint(format!("Run `interpreter models pull {model}`.")))
         }
-        (None, None, None) => on_server(OPENAI, model),
+        (None, None, None) => {
+            // A slip in a local model's name must not send the request away.
+            let local: Vec<String> = store::catalog(config)?
+                .into_keys()
+                .chain(store.list()?.into_iter().map(|installed| installed.name))
+                .collect();
+            let nearest = text::nearest(model, local.iter().map(String::as_str));
+            match nearest.filter(|name| strsim::jaro_winkler(&name.to_lowercase(), &model.to_lowercase()) > 0.88) {
+                Some(near) => Err(Error::new(format!("there is no local model `{model}`"))
+                    .hint(format!("Did you mean `{near}`? For a model on a server, set `model_provider`."))),
+                None => on_server(OPENAI, model),
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The one way out. Every connection is made here, and each needs a permit.
 
+pub mod proxy;
+
 use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -21,6 +23,24 @@ pub struct Request {
 }
 
 impl Request {
+    /// Its host, and that of any proxy that the environment may send it through.
+    pub fn hosts(&self) -> Vec<String> {
+        let variables = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
+            .into_iter()
+            .flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+        let proxies = variables
+            .filter(|_| !is_loopback(&self.url))
+            .filter_map(|name| std::env::var(name).ok())
+            .filter(|value| !value.is_empty());
+        let proxies = proxies.filter_map(|value| {
+            Url::parse(&if value.contains("://") { value } else { format!("http://{value}") }).ok()
+        });
+        std::iter::once(self.url.clone())
+            .chain(proxies)
+            .map(|url| url.host_str().unwrap_or_default().to_owned())
+            .collect()
+    }
+
     /// What the record keeps. Headers, the query and any login are left out, since they hold credentials.
     pub fn describe(&self) -> Value {
         let url = &self.url;

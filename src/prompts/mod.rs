@@ -14,8 +14,7 @@ pub struct Prompts(HashMap<String, String>);
 
 impl Prompts {
     pub fn built_in() -> Result<Self> {
-        let parsed = toml::from_str(include_str!("templates.toml"));
-        parsed.map(Self).map_err(|cause| Error::new(format!("the built-in templates are invalid: {cause}")))
+        text::built_in(include_str!("templates.toml")).map(Self)
     }
 
     /// The built-in templates under the owner's replacements.

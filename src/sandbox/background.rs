@@ -21,6 +21,13 @@ const WRITE_LIMIT: Duration = Duration::from_secs(5);
 const INTERRUPT: char = '\u{3}';
 const END_OF_INPUT: char = '\u{4}';
 
+impl Input {
+    /// What reaches the command.
+    pub fn text(&self) -> &str {
+        self.chars.split([INTERRUPT, END_OF_INPUT]).next().unwrap_or_default()
+    }
+}
+
 struct State {
     unread: Output,
     exit: Option<Exit>,
@@ -53,8 +60,8 @@ impl Background {
 
     /// Its input is a pipe, so the two keys that a terminal would act on are acted on here.
     pub async fn write(&mut self, permit: Permit<Input>) -> Result<()> {
-        let chars = permit.into_action().chars;
-        let text = chars.split([INTERRUPT, END_OF_INPUT]).next().unwrap_or_default();
+        let input = permit.into_action();
+        let (chars, text) = (&input.chars, input.text());
         if !text.is_empty() && self.state.borrow().exit.is_none() {
             let input = self.input.as_mut().ok_or_else(|| Error::new("the command's input is closed"))?;
             let written = timeout(WRITE_LIMIT, input.write_all(text.as_bytes())).await;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 
 use wildmatch::WildMatch;
 
-use super::layout;
-use super::policy::{Mode, Policy, Secrets};
-use super::protocol::{SHARED_MEMORY_PATH, TEMP_PATH};
+use super::policy::{Network, Policy};
+use super::protected::Secrets;
+use super::protocol::{PROXY_ADDRESS, SHARED_MEMORY_PATH, TEMP_PATH};
 use crate::config::settings::{Filter, Inherit};
 use crate::config::{Config, secrets};
 use crate::error::Result;
@@ -31,6 +32,37 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("NO_COLOR", "1"),
 ];
 
+/// Caches that tools would otherwise keep in the read-only home.
+const CACHES: [&str; 4] = ["npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE"];
+const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+
+/// What depends on the sandbox as it is at launch. `temp` is set if it is not `/tmp`.
+pub fn for_launch(base: &Variables, policy: &Policy, temp: Option<&Path>) -> Variables {
+    let mut variables: BTreeMap<OsString, OsString> = base.iter().cloned().collect();
+    if !policy.is_full_access() {
+        let usable = policy.is_private_temp(TEMP_PATH.as_ref()) || policy.is_writable(TEMP_PATH.as_ref());
+        let temp = temp.unwrap_or(if usable { TEMP_PATH } else { SHARED_MEMORY_PATH }.as_ref());
+        variables.retain(|name, _| name != "TMP" && name != "TEMP");
+        variables.insert("TMPDIR".into(), temp.into());
+        for name in CACHES {
+            variables.entry(name.into()).or_insert_with(|| temp.join(".cache").join(name).into());
+        }
+    }
+    let mut set_both_cases = |name: &str, value: &str| {
+        variables.extend([name.to_owned(), name.to_lowercase()].map(|name| (name.into(), value.into())))
+    };
+    if policy.network == Network::Proxied {
+        PROXY_VARIABLES.iter().for_each(|name| set_both_cases(name, &format!("http://{PROXY_ADDRESS}")));
+        // A command's own servers are reached directly, unless the owner has allowed that name outside.
+        let own: Vec<&str> =
+            ["localhost", "127.0.0.1", "::1"].into_iter().filter(|name| !policy.hosts.names(name)).collect();
+        set_both_cases("NO_PROXY", &own.join(","));
+    } else if policy.network == Network::Off {
+        variables.insert("CODEX_SANDBOX_NETWORK_DISABLED".into(), "1".into());
+    }
+    variables.into_iter().collect()
+}
+
 pub fn environment(config: &Config, policy: &Policy, session: &str) -> Result<Variables> {
     let rules = &config.settings.shell_environment_policy;
     let filtered = |wanted| rules.filters.iter().filter(move |(_, filter)| **filter == wanted).map(|(glob, _)| glob);
@@ -38,7 +70,7 @@ pub fn environment(config: &Config, policy: &Policy, session: &str) -> Result<Va
     let only = Globs::new(rules.include_only.iter().chain(filtered(Filter::Include)));
     let (core, passed) = (Globs::new(CORE), Globs::new(&rules.pass));
     let secret_names = Globs::new(Secrets::built_in()?.variables);
-    let hide_secrets = !rules.ignore_default_excludes.unwrap_or(!policy.mode.hides_secrets());
+    let hide_secrets = !rules.ignore_default_excludes.unwrap_or(policy.is_full_access());
     let model_keys = secrets::key_variables(&config.settings);
 
     let inherits = |name: &str, value: &str| {
@@ -52,20 +84,11 @@ pub fn environment(config: &Config, policy: &Policy, session: &str) -> Result<Va
         .filter(|(name, value)| inherits(&name.to_string_lossy(), &value.to_string_lossy()))
         .collect();
     variables.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
-    if policy.mode.hides_secrets() {
-        let usable =
-            layout::is_private_temp(policy, TEMP_PATH.as_ref()) || policy.in_writable_folder(TEMP_PATH.as_ref());
-        variables.insert("TMPDIR".into(), if usable { TEMP_PATH } else { SHARED_MEMORY_PATH }.into());
-        variables.retain(|name, _| name != "TMP" && name != "TEMP");
-    }
     variables.extend(rules.set.iter().map(|(name, value)| (name.into(), value.into())));
     if !only.0.is_empty() {
         variables.retain(|name, _| only.matches(&name.to_string_lossy()));
     }
     variables.insert("CODEX_THREAD_ID".into(), session.into());
-    if !policy.network && policy.mode != Mode::Unprotected {
-        variables.insert("CODEX_SANDBOX_NETWORK_DISABLED".into(), "1".into());
-    }
     Ok(variables.into_iter().collect())
 }
 

@@ -1,6 +1,6 @@
 //! Turns a policy into the mounts for one launch, from the file system as it is at that moment.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,99 +8,152 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::placeholders::Placeholders;
-use super::policy::{Policy, Protection};
+use super::policy::Policy;
+use super::protected::Protection;
 use super::protocol::TEMP_PATH;
 use super::resolve;
+use crate::config::settings::Access;
 use crate::error::{Error, Result};
 
-/// Applied in the order of these fields. Sets put a folder before what is in it.
+/// The sandbox has its own of each.
+const REPLACED: [&str; 3] = ["/dev", "/proc", TEMP_PATH];
+
+/// Applied in the order of these fields. Maps and sets put a folder before what is in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
+    pub root_writable: bool,
     /// Mounted on `/tmp`, unless the real one is in use.
     pub private_temp: Option<PathBuf>,
-    /// Parts of the real `/tmp` that show through the private one, read-only.
-    pub kept_in_temp: BTreeSet<PathBuf>,
     pub model: Option<PathBuf>,
-    pub writable: BTreeSet<PathBuf>,
+    pub access: BTreeMap<PathBuf, Access>,
     /// Mounted on themselves, so that they cannot be renamed or replaced.
     pub pinned: BTreeSet<PathBuf>,
     pub read_only: BTreeSet<PathBuf>,
     pub hidden: BTreeSet<PathBuf>,
-    /// Mounted again, read-only, inside a hidden folder.
+    /// Mounted again, read-only, inside a hidden or denied folder.
     pub readable: BTreeSet<PathBuf>,
 }
 
 impl Layout {
-    pub fn new(policy: &Policy, temp: PathBuf) -> Self {
-        let writable = policy.writable.iter().cloned().collect();
-        match kept_in_temp(policy) {
-            Some(kept_in_temp) => Self { private_temp: Some(temp), kept_in_temp, writable, ..Self::default() },
-            None => Self { writable, ..Self::default() },
+    /// Also returns the protected paths that do not exist but could be created.
+    pub fn new(policy: &Policy, temp: PathBuf, placeholders: &mut Placeholders) -> Result<(Self, Vec<PathBuf>)> {
+        let root = policy.access_at("/".as_ref()).access;
+        let kept = kept_in_temp(policy);
+        let mut layout = Self {
+            root_writable: root == Access::Write,
+            private_temp: kept.is_some().then_some(temp),
+            ..Self::default()
+        };
+        // Nothing can be mounted over the root itself, so each folder in it is covered instead.
+        let tops = fs::read_dir("/")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take_while(|_| root == Access::Deny)
+            .map(|top| top.path());
+        let tops = tops.filter(|top| !top.is_symlink() && !REPLACED.iter().any(|own| top == Path::new(own)));
+        layout
+            .access
+            .extend(tops.chain(kept.into_iter().flatten()).map(|top| (top.clone(), policy.access_at(&top).access)));
+
+        let mut passed = BTreeSet::new();
+        for (path, entry) in policy.access.iter().filter(|(path, _)| path.parent().is_some()) {
+            let trail = resolve::follow(path);
+            // A path that has since become a link is not the place that was granted.
+            if trail.missing.is_some() || (trail.real != *path && entry.access != Access::Deny) {
+                continue;
+            }
+            let names = if entry.access == Access::Deny { policy.mounts.names(&trail.real) } else { vec![trail.real] };
+            layout.access.extend(names.into_iter().map(|name| (name, entry.access)));
+            passed.extend(trail.passed);
         }
+        let absent = layout.protect(policy, placeholders, &mut passed)?;
+        let movable = |name: &PathBuf| name.parent().is_some_and(|parent| policy.is_writable(parent));
+        let names = passed.iter().flat_map(|path| same_file_names(policy, path));
+        layout.pinned = names.filter(movable).filter(|name| !layout.is_covered(name)).collect();
+        layout.readable = policy.readable.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        layout.drop_unreachable();
+        Ok((layout, absent))
     }
 
     pub fn for_worker(policy: &Policy, model: PathBuf, cache: PathBuf) -> Self {
         let mut layout = Self { private_temp: Some(cache), model: Some(model), ..Self::default() };
-        for (path, _) in policy.protected.iter().filter(|(_, how)| *how == Protection::Hidden) {
-            layout.hidden.extend(path.canonicalize().iter().flat_map(|real| policy.mounts.names(real)));
+        for entry in policy.protected.iter().filter(|entry| entry.protection == Protection::Hidden) {
+            layout.hidden.extend(entry.path.canonicalize().iter().flat_map(|real| policy.mounts.names(real)));
         }
         layout.drop_unreachable();
         layout
     }
 
-    /// Adds the protected paths, and returns those that do not exist but could be created.
-    pub fn protect(&mut self, policy: &Policy, placeholders: &mut Placeholders) -> Result<Vec<PathBuf>> {
+    fn protect(
+        &mut self,
+        policy: &Policy,
+        placeholders: &mut Placeholders,
+        passed: &mut BTreeSet<PathBuf>,
+    ) -> Result<Vec<PathBuf>> {
         let writable_names = |real: &Path| -> Vec<PathBuf> {
             let overlaps =
-                |name: &PathBuf| policy.writable.iter().any(|root| name.starts_with(root) || root.starts_with(name));
+                |name: &PathBuf| policy.is_writable(name) || policy.writable().any(|root| root.starts_with(name));
             policy.mounts.names(real).into_iter().filter(overlaps).collect()
         };
+        let matched: Vec<PathBuf> =
+            policy.denied_globs.iter().flat_map(|glob| glob.matches(policy.glob_depth)).collect();
+        let listed = policy.protected.iter().map(|entry| (&entry.path, entry.protection));
         let mut absent = Vec::new();
-        let mut passed = BTreeSet::new();
-        for (path, how) in &policy.protected {
+        for (path, how) in listed.chain(matched.iter().map(|path| (path, Protection::Hidden))) {
             let trail = resolve::follow(path);
             let target = trail.missing.as_ref().unwrap_or(&trail.real);
-            let exposed = writable_names(target);
             match (how, &trail.missing) {
                 (Protection::Hidden, None) => self.hidden.extend(policy.mounts.names(target)),
-                (Protection::Reserved, _) if !exposed.is_empty() => {
+                (Protection::Hidden, Some(_)) => continue,
+                (Protection::Reserved, _) if !writable_names(target).is_empty() => {
                     self.read_only.extend(placeholders.hold(target)?.iter().flat_map(|held| writable_names(held)));
                 }
-                (_, None) => self.read_only.extend(exposed),
-                (Protection::ReadOnly, Some(_)) if !exposed.is_empty() => absent.push(path.clone()),
-                (_, Some(_)) => {}
+                (_, None) => self.read_only.extend(writable_names(target)),
+                (_, Some(_)) => absent.extend(policy.is_writable(target).then(|| path.clone())),
             }
-            if trail.missing.is_none() || *how == Protection::Reserved {
+            if trail.missing.is_none() || how == Protection::Reserved {
                 passed.extend(trail.passed);
             }
         }
-        let movable = |name: &PathBuf| name.parent().is_some_and(|parent| policy.in_writable_folder(parent));
-        let names = passed.iter().flat_map(|path| same_file_names(policy, path));
-        self.pinned = names.filter(movable).filter(|name| !self.is_covered(name)).collect();
-        self.readable = policy.readable.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        self.drop_unreachable();
         Ok(absent)
     }
 
-    /// The places where a mount stands between a command and a protected path.
+    /// The places where a mount stands between a command and something that it may not touch.
     pub fn mount_points(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.hidden, &self.read_only, &self.pinned].into_iter().flatten()
+        let closed = self.access.iter().filter(|(_, access)| **access == Access::Deny).map(|(path, _)| path);
+        [&self.hidden, &self.read_only, &self.pinned].into_iter().flatten().chain(closed)
     }
 
     fn is_covered(&self, path: &Path) -> bool {
         path.ancestors().any(|folder| self.read_only.contains(folder) || self.hidden.contains(folder))
     }
 
-    /// Drops mounts whose place is already out of sight: in the real `/tmp`, or inside a hidden folder.
+    /// Drops mounts whose place is already out of sight: in the real `/tmp`, or in a denied or hidden folder.
     fn drop_unreachable(&mut self) {
-        let (private, kept) = (self.private_temp.is_some(), self.kept_in_temp.clone());
-        let in_sight =
-            |path: &Path| !(private && path.starts_with(TEMP_PATH)) || kept.iter().any(|top| path.starts_with(top));
-        let hidden = self.hidden.clone();
+        let (access, hidden, private) = (self.access.clone(), self.hidden.clone(), self.private_temp.is_some());
+        let entry_above = |path: &Path| path.ancestors().find_map(|folder| access.get(folder).copied());
+        let in_sight = |path: &Path| match entry_above(path) {
+            Some(Access::Deny) => {
+                access.iter().any(|(below, access)| *access != Access::Deny && below.starts_with(path))
+            }
+            Some(_) => true,
+            None => !(private && path.starts_with(TEMP_PATH)),
+        };
         let in_hidden = |path: &Path| path.ancestors().skip(1).any(|folder| hidden.contains(folder));
+        let is_kept_top = |path: &Path| private && path.parent() == Some(TEMP_PATH.as_ref());
+        self.access.retain(|path, access| {
+            *access != Access::Deny
+                || is_kept_top(path)
+                || path.parent().is_some_and(|parent| entry_above(parent) != Some(Access::Deny) && in_sight(parent))
+        });
+        self.access.retain(|path, _| {
+            !(private && path == Path::new(TEMP_PATH)) && !path.starts_with("/dev") && !path.starts_with("/proc")
+        });
         self.hidden.retain(|path| in_sight(path) && !in_hidden(path));
         self.read_only.retain(|path| in_sight(path) && !in_hidden(path) && !hidden.contains(path));
-        self.readable.retain(|path| in_sight(path) && in_hidden(path));
+        self.pinned.retain(|path| in_sight(path) && !access.contains_key(path));
+        self.readable.retain(|path| in_hidden(path) || !in_sight(path));
     }
 }
 
@@ -117,12 +170,18 @@ fn same_file_names(policy: &Policy, path: &Path) -> Vec<PathBuf> {
 /// What must show through a private `/tmp`, or `None` if the run works in the real one.
 fn kept_in_temp(policy: &Policy) -> Option<BTreeSet<PathBuf>> {
     let temp = Path::new(TEMP_PATH);
-    if policy.in_writable_folder(temp) || policy.workspace == temp {
+    if policy.is_writable(temp) || policy.workspace == temp {
         return None;
     }
     let user_home = crate::home::user_home().and_then(|path| path.canonicalize().ok());
-    let needed = policy.writable.iter().chain([&policy.workspace]).chain(&user_home);
-    Some(needed.filter_map(|path| Some(temp.join(path.strip_prefix(temp).ok()?.components().next()?))).collect())
+    let granted = policy.access.iter().filter(|(_, entry)| entry.access != Access::Deny).map(|(path, _)| path);
+    let needed = granted.chain([&policy.workspace]).chain(&user_home).chain(&policy.unix_sockets);
+    Some(
+        needed
+            .filter_map(|path| Some(temp.join(path.strip_prefix(temp).ok()?.components().next()?)))
+            .filter(|top| top.exists())
+            .collect(),
+    )
 }
 
 pub fn is_private_temp(policy: &Policy, real: &Path) -> bool {
@@ -132,21 +191,22 @@ pub fn is_private_temp(policy: &Policy, real: &Path) -> bool {
 
 /// A mount protects a name. A second name for the same file, in a writable folder, would get around it.
 pub fn refuse_hard_links(policy: &Policy) -> Result<()> {
-    let devices: Vec<u64> = policy.writable.iter().filter_map(|root| Some(fs::metadata(root).ok()?.dev())).collect();
+    let devices: Vec<u64> = policy.writable().filter_map(|root| Some(fs::metadata(root).ok()?.dev())).collect();
+    if devices.is_empty() || !policy.checks.hard_links {
+        return Ok(());
+    }
     // A running program cannot be written, and build tools hard-link the ones they make.
     let own_program = std::env::current_exe().ok();
-    let mut paths = policy.protected.iter().map(|(path, _)| path).filter(|path| Some(*path) != own_program.as_ref());
-    let everywhere = policy.in_writable_folder(Path::new("/"));
-    let exposed = |metadata: &fs::Metadata| everywhere || devices.contains(&metadata.dev());
-    match paths.find_map(|path| (!policy.writable.is_empty()).then(|| linked_file(path, 2, &exposed))?) {
-        None => Ok(()),
-        Some(file) => {
-            Err(Error::new(format!("{} is protected but has a second hard link", file.display())).hint(format!(
-                "Give it a copy of its own, as with: cp -p {0} {0}.new && mv {0}.new {0}",
-                shlex::try_quote(&file.to_string_lossy()).unwrap_or_default()
-            )))
-        }
-    }
+    let mut paths = policy.protected.iter().map(|entry| &entry.path).filter(|path| Some(*path) != own_program.as_ref());
+    let (everywhere, user) = (policy.is_writable("/".as_ref()), rustix::process::geteuid().as_raw());
+    let exposed = |file: &fs::Metadata| {
+        (everywhere || devices.contains(&file.dev())) && (file.uid() == user || file.mode() & 0o022 != 0)
+    };
+    let Some(file) = paths.find_map(|path| linked_file(path, 2, &exposed)) else { return Ok(()) };
+    Err(Error::new(format!("{} is protected but has a second hard link", file.display())).hint(format!(
+        "Give it a copy of its own: cp -p {0} {0}.new && mv {0}.new {0}. If the other name is out of reach, set `checks.hard_links = false`.",
+        shlex::try_quote(&file.to_string_lossy()).unwrap_or_default()
+    )))
 }
 
 fn linked_file(path: &Path, depth: u8, exposed: &dyn Fn(&fs::Metadata) -> bool) -> Option<PathBuf> {

@@ -1,14 +1,21 @@
-//! What a run may touch: the owner's mode and folders, with the built-in protected paths.
+//! What a run may touch: the owner's mode or profile, within managed policy, less the protected paths.
 
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::resolve::{self, Mounts};
-use crate::config::settings::SandboxMode;
-use crate::config::{self, Config, project};
+use super::globs::{self, Glob};
+use super::protected::{self, Protected, Protection, Secrets};
+use super::resolve::Mounts;
+use super::{profile, real_path};
+use crate::config::git::Repository;
+use crate::config::settings::{Access, Checks, SandboxMode};
+use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::home;
+use crate::rules::hosts::{HostRule, Hosts};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,205 +28,375 @@ pub enum Mode {
 
 impl Mode {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::ReadOnly => "read-only",
-            Self::WorkspaceWrite => "workspace-write",
-            Self::DangerFullAccess => "danger-full-access",
-            Self::Unprotected => "unprotected",
-        }
-    }
-
-    pub fn hides_secrets(self) -> bool {
-        matches!(self, Self::ReadOnly | Self::WorkspaceWrite)
+        ["read-only", "workspace-write", "danger-full-access", "unprotected"][self as usize]
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protection {
-    /// Neither readable nor writable.
-    Hidden,
-    /// Read-only, and cannot be created.
-    Reserved,
-    /// Read-only where it exists.
-    ReadOnly,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    Off,
+    /// Only through our proxy, to the hosts that are allowed.
+    Proxied,
+    Open,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Entry {
+    pub access: Access,
+    pub origin: String,
+}
+
+/// What the command line adds to the settings.
+#[derive(Default, Clone, Copy)]
+pub struct Choices<'a> {
+    pub added: &'a [PathBuf],
+    pub unprotected: bool,
+    /// Takes away all writing and all network, whatever else is set.
+    pub only_look: bool,
+    /// Someone can be asked about a host, so connections go to the proxy to be noticed.
+    pub attended: bool,
+}
+
+/// The least that would let a blocked action through.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grant {
+    Write(PathBuf),
+    Host(String),
+}
+
+impl Display for Grant {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Write(path) => write!(out, "writing to {}", path.display()),
+            Self::Host(host) => write!(out, "connecting to {host}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    pub reason: String,
+    pub origin: Option<String>,
+    /// `None` if no approval can lift it.
+    pub grant: Option<Grant>,
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Policy {
     pub mode: Mode,
+    pub profile: Option<String>,
     pub workspace: PathBuf,
-    /// Real paths. Just `/` in full access.
-    pub writable: Vec<PathBuf>,
-    pub network: bool,
-    /// As named: links are followed afresh for each action.
+    /// By real path. The most specific entry wins, and there is always one for `/`.
+    pub access: BTreeMap<PathBuf, Entry>,
+    pub denied_globs: Vec<Glob>,
+    pub network: Network,
+    pub hosts: Hosts,
+    pub unix_sockets: Vec<PathBuf>,
+    pub forbidden_classes: BTreeMap<String, String>,
     #[serde(skip)]
-    pub protected: Vec<(PathBuf, Protection)>,
-    /// Inside a hidden folder, yet readable.
+    pub protected: Vec<Protected>,
+    /// Readable even inside something hidden or denied.
     #[serde(skip)]
     pub readable: Vec<PathBuf>,
+    #[serde(skip)]
+    pub checks: Checks,
+    /// Whether approvals may add to it. A profile is a ceiling, so they may not add to one.
+    #[serde(skip)]
+    pub takes_grants: bool,
+    #[serde(skip)]
+    pub(super) glob_depth: u8,
     #[serde(skip)]
     pub(super) mounts: Mounts,
 }
 
-#[derive(Deserialize)]
-struct ProtectedPaths {
-    hidden: Vec<String>,
-    readable: Vec<String>,
-    reserved: Vec<String>,
-    read_only: Vec<String>,
-    read_only_links: Vec<String>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Secrets {
-    paths: Vec<String>,
-    pub variables: Vec<String>,
-}
-
-impl Secrets {
-    pub fn built_in() -> Result<Self> {
-        built_in(include_str!("../../policy/secrets.toml"))
-    }
-}
-
-fn built_in<T: serde::de::DeserializeOwned>(source: &str) -> Result<T> {
-    toml::from_str(source).map_err(|cause| Error::new(format!("the built-in policy is invalid: {cause}")))
-}
-
 impl Policy {
-    pub fn new(config: &Config, added: &[PathBuf], unprotected: bool) -> Result<Self> {
-        let mode = match config.sandbox_mode() {
-            _ if unprotected => Mode::Unprotected,
-            SandboxMode::ReadOnly => Mode::ReadOnly,
-            SandboxMode::WorkspaceWrite => Mode::WorkspaceWrite,
-            SandboxMode::DangerFullAccess => Mode::DangerFullAccess,
+    pub fn new(config: &Config, choices: Choices<'_>) -> Result<Self> {
+        Self::build(config, choices, config.sandbox_mode(), config.permission_profile())
+    }
+
+    /// Hooks are the owner's own code, so they get full access, unless a profile or an administrator sets a ceiling.
+    pub fn for_hooks(&self, config: &Config, choices: Choices<'_>) -> Self {
+        let unbounded = Self::build(
+            config,
+            Choices { only_look: false, attended: false, ..choices },
+            SandboxMode::DangerFullAccess,
+            None,
+        );
+        let mut policy = unbounded.ok().filter(|_| self.profile.is_none()).unwrap_or_else(|| self.clone());
+        policy.readable.extend(
+            config
+                .controls
+                .hooks
+                .iter()
+                .flat_map(|hook| hook.scripts.clone())
+                .chain([config.home.root().join("hooks")]),
+        );
+        policy.forbidden_classes.clear();
+        policy
+    }
+
+    fn build(config: &Config, choices: Choices<'_>, mode: SandboxMode, profile: Option<&str>) -> Result<Self> {
+        let managed = &config.managed;
+        let own_checks = config.settings.checks;
+        let managed_checks =
+            Checks { full_sandbox: own_checks.full_sandbox || !managed.allow_weak_sandbox, ..Checks::default() };
+        let mut policy = Self {
+            mode: Mode::Unprotected,
+            profile: profile.map(str::to_owned),
+            workspace: config.cwd.clone(),
+            access: BTreeMap::new(),
+            denied_globs: Vec::new(),
+            network: Network::Off,
+            hosts: Hosts::default(),
+            unix_sockets: Vec::new(),
+            forbidden_classes: BTreeMap::new(),
+            protected: Vec::new(),
+            readable: Vec::new(),
+            checks: if managed.file.is_some() { managed_checks } else { own_checks },
+            takes_grants: profile.is_none()
+                && !choices.only_look
+                && managed.allows_mode(SandboxMode::WorkspaceWrite)
+                && managed.allows_profile(":workspace"),
+            glob_depth: globs::DEFAULT_DEPTH,
+            mounts: Mounts::read(),
         };
-        let roots = roots(config, added)?;
-        let (writable, network) = match mode {
-            Mode::ReadOnly => (Vec::new(), false),
-            Mode::WorkspaceWrite => (roots.clone(), config.settings.sandbox_workspace_write.network_access),
-            Mode::DangerFullAccess | Mode::Unprotected => (vec![PathBuf::from("/")], true),
+        if choices.unprotected && !choices.only_look {
+            if managed.file.is_some() && !managed.allow_unprotected {
+                return Err(managed.refusal("--unprotected", "allow_unprotected"));
+            }
+            policy.grant("/".as_ref(), Access::Write, "--unprotected");
+            return Ok(Self { network: Network::Open, profile: None, ..policy });
+        }
+
+        let mut roots = roots(config, choices.added, profile.is_none())?;
+        match profile {
+            Some(name) => profile::apply(&mut policy, config, name, &mut roots)?,
+            None => policy.apply_mode(config, mode, &roots),
+        }
+        policy.apply_rules(config, choices);
+        if choices.only_look {
+            policy
+                .access
+                .values_mut()
+                .filter(|entry| entry.access == Access::Write)
+                .for_each(|entry| entry.access = Access::Read);
+            policy.network = Network::Off;
+        }
+        let actual = match policy.writable().next() {
+            None => SandboxMode::ReadOnly,
+            Some(first) if first == Path::new("/") => SandboxMode::DangerFullAccess,
+            Some(_) => SandboxMode::WorkspaceWrite,
         };
-        let (workspace, mounts) = (config.cwd.clone(), Mounts::read());
-        let mut policy =
-            Self { mode, workspace, writable, network, protected: Vec::new(), readable: Vec::new(), mounts };
-        if mode != Mode::Unprotected {
-            policy.add_protected_paths(config, &roots)?;
+        if !managed.allows_mode(actual) && !choices.only_look {
+            return Err(
+                managed.refusal(format_args!("the mode `{}`", Mode::from(actual).name()), "allowed_sandbox_modes")
+            );
         }
-        if let Some((root, hidden)) = roots.iter().find_map(|root| Some((root, policy.hidden_by(root)?))) {
-            let message = format!("{} lies in {}, which commands cannot see", root.display(), hidden.display());
-            return Err(Error::new(message).hint("Work in another folder."));
+        let name = profile.unwrap_or(mode.profile_name());
+        if !managed.allows_profile(name) {
+            return Err(managed.refusal(format_args!("the permission profile `{name}`"), "allowed_permission_profiles"));
         }
+        policy.mode = if profile.is_some() || choices.only_look { actual } else { mode }.into();
+        policy.forbidden_classes.clone_from(&config.controls.forbidden_classes);
+        policy.protect(config, &roots)?;
         Ok(policy)
     }
 
-    fn add_protected_paths(&mut self, config: &Config, roots: &[PathBuf]) -> Result<()> {
-        let projects: Vec<PathBuf> = config.project_folders.iter().chain(&roots[1..]).cloned().collect();
-        // A repository that a command creates is protected from the next command on.
-        let git = roots.iter().flat_map(|root| project::git_folders(root).into_iter().chain([root.join(".git")]));
-        let git: Vec<PathBuf> = git.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-        let bases = [
-            ("~", home::user_home().into_iter().collect()),
-            ("$HOME_DIR", vec![config.home.root().to_owned()]),
-            ("$PROJECT", projects.clone()),
-            ("$GIT", git),
-        ];
-        let expand = |patterns: &[String]| -> Vec<PathBuf> {
-            let each = patterns.iter().flat_map(|pattern| {
-                let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
-                match bases.iter().find(|(name, _)| *name == first) {
-                    Some((_, folders)) => folders.iter().map(|base| base.join(rest).components().collect()).collect(),
-                    None => vec![PathBuf::from(pattern)],
+    fn apply_mode(&mut self, config: &Config, mode: SandboxMode, roots: &[PathBuf]) {
+        let origin = format!("{} mode ({})", Mode::from(mode).name(), config.origin("sandbox_mode"));
+        self.grant(
+            "/".as_ref(),
+            if mode == SandboxMode::DangerFullAccess { Access::Write } else { Access::Read },
+            &origin,
+        );
+        match mode {
+            SandboxMode::ReadOnly => roots[1..].iter().for_each(|root| self.grant(root, Access::Read, &origin)),
+            SandboxMode::WorkspaceWrite => self.grant_workspace(roots, &origin),
+            SandboxMode::DangerFullAccess => {}
+        }
+        let granted = mode == SandboxMode::WorkspaceWrite && config.settings.sandbox_workspace_write.network_access;
+        self.network = if granted || mode == SandboxMode::DangerFullAccess { Network::Open } else { Network::Off };
+    }
+
+    /// Also its git folder, which a subfolder or a linked worktree needs in order to commit.
+    pub(super) fn grant_workspace(&mut self, roots: &[PathBuf], origin: &str) {
+        roots.iter().for_each(|root| self.grant(root, Access::Write, origin));
+        let repository = Repository::holding(&self.workspace).filter(Repository::is_genuine);
+        if let Some(Repository { shared, .. }) = repository.filter(|repository| !self.is_writable(&repository.shared)) {
+            self.grant(&shared, Access::Write, "the workspace's git folder");
+        }
+    }
+
+    fn apply_rules(&mut self, config: &Config, choices: Choices<'_>) {
+        let (rules, takes_grants) = (&config.controls.rules, self.takes_grants);
+        for rule in rules.paths.iter().filter(|rule| takes_grants && rule.workspace == config.cwd) {
+            // The rule names a real path. If that has become a link, it is no longer what was approved.
+            if real_path(&rule.path) == rule.path {
+                self.grant(&rule.path, Access::Write, &rule.origin);
+            }
+        }
+        if self.network == Network::Off {
+            self.hosts.rules.clear();
+        }
+        self.hosts.rules.extend(rules.hosts.iter().filter(|rule| takes_grants || !rule.allow).cloned());
+        self.hosts.ceiling = config.managed.host_ceiling();
+        let any = |allow: bool| self.hosts.rules.iter().any(|rule| rule.allow == allow);
+        match self.network {
+            Network::Open if any(false) || self.hosts.ceiling.is_some() => {
+                self.hosts.rules.push(HostRule::new("*", true, "the network is on"));
+                (self.network, self.hosts.allow_private) = (Network::Proxied, true);
+            }
+            Network::Off if any(true) || (choices.attended && takes_grants) => self.network = Network::Proxied,
+            _ => {}
+        }
+    }
+
+    fn protect(&mut self, config: &Config, roots: &[PathBuf]) -> Result<()> {
+        let can_write = self.takes_grants || self.writable().next().is_some();
+        (self.protected, self.readable) = protected::built_in(config, roots, can_write)?;
+        let named: Vec<PathBuf> = self
+            .access
+            .iter()
+            .filter(|(_, entry)| entry.access != Access::Deny)
+            .map(|(path, _)| path.clone())
+            .collect();
+        for store in Secrets::stores()?.into_iter().filter(|_| {
+            self.checks.hide_secret_stores && (self.mode != Mode::DangerFullAccess || self.profile.is_some())
+        }) {
+            // Naming the store itself, or something in it, is the owner's grant.
+            let real = real_path(&store.path);
+            let inside = named.iter().filter(|path| path.starts_with(&real) && **path != self.workspace);
+            self.readable.extend(inside.clone().filter(|path| **path != real).cloned());
+            self.protected.extend((!inside.clone().any(|path| *path == real)).then_some(store));
+        }
+        let origin = config.managed.origin("permissions.filesystem.deny_read");
+        for pattern in &config.managed.permissions.filesystem.deny_read {
+            let path = home::resolve(Path::new(pattern), &config.cwd);
+            match Glob::new("/".as_ref(), &path, origin.clone()) {
+                Some(glob) => self.denied_globs.push(glob),
+                None => {
+                    self.readable.retain(|open| !open.starts_with(real_path(&path)));
+                    self.protected.push(Protected { path, protection: Protection::Hidden, origin: origin.clone() });
                 }
-            });
-            each.collect()
-        };
-
-        let lists: ProtectedPaths = built_in(include_str!("../../policy/protected-paths.toml"))?;
-        let mut hidden = expand(&lists.hidden);
-        if self.mode.hides_secrets() {
-            let granted = |path: &PathBuf| path.canonicalize().is_ok_and(|real| roots[1..].contains(&real));
-            hidden.extend(expand(&Secrets::built_in()?.paths).into_iter().filter(|path| !granted(path)));
+            }
         }
-        let mut read_only = expand(&lists.read_only);
-        read_only.extend(std::env::current_exe());
-        // In a linked worktree this file says where the hooks and config are.
-        read_only.extend(projects.iter().map(|folder| folder.join(".git")).filter(|path| path.is_file()));
-        let reserved = expand(&lists.reserved);
-        let linked = linked_files(reserved.iter().chain(&expand(&lists.read_only_links)));
-        read_only.extend(linked);
-
-        let groups =
-            [(hidden, Protection::Hidden), (reserved, Protection::Reserved), (read_only, Protection::ReadOnly)];
-        self.protected =
-            groups.into_iter().flat_map(|(paths, how)| paths.into_iter().map(move |path| (path, how))).collect();
-        self.readable = expand(&lists.readable);
-        Ok(())
+        match roots.iter().find_map(|root| Some((root, self.hidden_by(root)?))) {
+            Some((root, hidden)) => Err(Error::new(format!(
+                "{} lies in {}, which commands cannot see",
+                root.display(),
+                hidden.path.display()
+            ))
+            .hint("Work in another folder.")),
+            None => Ok(()),
+        }
     }
 
-    /// Whether a real path lies in a writable folder, protected or not.
-    pub fn in_writable_folder(&self, real: &Path) -> bool {
-        self.writable.iter().any(|root| real.starts_with(root))
+    pub fn grant(&mut self, path: &Path, access: Access, origin: &str) {
+        self.access.insert(real_path(path), Entry { access, origin: origin.into() });
     }
 
-    /// The hidden path that holds `path`, by any of its names.
-    pub fn hidden_by(&self, path: &Path) -> Option<&Path> {
-        let real = resolve::follow(path).real;
-        let open =
-            self.readable.iter().any(|folder| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder)));
-        self.covering(&real, |how| how == Protection::Hidden && !open)
+    pub fn access_at(&self, real: &Path) -> &Entry {
+        static NOTHING: Entry = Entry { access: Access::Deny, origin: String::new() };
+        real.ancestors().find_map(|folder| self.access.get(folder)).unwrap_or(&NOTHING)
     }
 
-    /// Why a file tool may not read `path`. The kernel has the last word; this gives the reason.
-    pub fn refuse_read(&self, path: &Path) -> Option<String> {
-        self.hidden_by(path).map(|hidden| format!("{} is protected and cannot be read or changed", hidden.display()))
+    /// Whether a real path lies in a writable place, protected or not.
+    pub fn is_writable(&self, real: &Path) -> bool {
+        self.access_at(real).access == Access::Write
     }
 
-    /// Why a file tool may not write `path`, with the narrowest grant that would let it.
-    pub fn refuse_write(&self, path: &Path) -> Option<String> {
-        let real = resolve::follow(path).real;
+    pub fn writable(&self) -> impl Iterator<Item = &PathBuf> + Clone {
+        self.access.iter().filter(|(_, entry)| entry.access == Access::Write).map(|(path, _)| path)
+    }
+
+    /// Whether commands see the owner's secrets, and may reach outside sockets.
+    pub fn is_full_access(&self) -> bool {
+        matches!(self.mode, Mode::DangerFullAccess | Mode::Unprotected) && self.profile.is_none()
+    }
+
+    pub fn label(&self) -> &str {
+        self.profile.as_deref().unwrap_or(self.mode.name())
+    }
+
+    fn hidden_by(&self, real: &Path) -> Option<&Protected> {
+        self.covering(real, |how| how == Protection::Hidden).filter(|_| !self.is_kept_readable(real))
+    }
+
+    fn is_kept_readable(&self, real: &Path) -> bool {
+        self.readable.iter().any(|open| open.canonicalize().is_ok_and(|open| real.starts_with(open)))
+    }
+
+    /// Why `path` may not be read. The kernel has the last word; this gives the reason.
+    pub fn refuse_read(&self, path: &Path) -> Option<Refusal> {
+        let real = real_path(path);
+        let refusal = |reason: String, origin: &str| Some(Refusal { reason, origin: Some(origin.into()), grant: None });
+        if let Some(hidden) = self.hidden_by(&real) {
+            return refusal(
+                format!("{} is protected and cannot be read or changed", hidden.path.display()),
+                &hidden.origin,
+            );
+        }
+        let entry = self.access_at(&real);
+        let denied = (entry.access == Access::Deny && !self.is_private_temp(&real) && !self.is_kept_readable(&real))
+            .then_some(&entry.origin);
+        let origin = self.denied_globs.iter().find(|glob| glob.covers(&real)).map(|glob| &glob.origin).or(denied)?;
+        refusal(format!("{} cannot be read or changed under {origin}", real.display()), origin)
+    }
+
+    /// Why `path` may not be written, with the narrowest grant that would let it.
+    pub fn refuse_write(&self, path: &Path) -> Option<Refusal> {
+        let real = real_path(path);
         if let Some(protected) = self.covering(&real, |_| true) {
-            return Some(format!("{} is protected and cannot be changed", protected.display()));
+            let reason = format!("{} is protected and cannot be changed", protected.path.display());
+            return Some(Refusal { reason, origin: Some(protected.origin.clone()), grant: None });
         }
-        if self.in_writable_folder(&real) || super::layout::is_private_temp(self, &real) {
-            return None;
+        if self.is_writable(&real) || self.is_private_temp(&real) {
+            return self.refuse_read(&real);
         }
-        let folder = real.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(&real).display();
-        Some(match (self.mode, real.starts_with(&self.workspace)) {
-            (Mode::ReadOnly, true) => {
-                "this run is read-only; the user can allow writing with `-s workspace-write`".into()
-            }
-            (Mode::ReadOnly, false) => {
-                format!("this run is read-only; the user can allow it with `-s workspace-write --add-dir {folder}`")
-            }
-            _ => {
-                format!("{} is outside the workspace; the user can allow it with `--add-dir {folder}`", real.display())
-            }
+        // Replacing a file safely takes its folder.
+        let folder = real.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(&real);
+        let add_dir = format!("--add-dir {}", shlex::try_quote(&folder.to_string_lossy()).unwrap_or_default());
+        let origin = &self.access_at(&real).origin;
+        let advice = match (self.takes_grants, self.mode, real.starts_with(&self.workspace)) {
+            (false, ..) => format!(" under {origin}"),
+            (_, Mode::ReadOnly, true) => "; the user can allow it with `-s workspace-write`".into(),
+            (_, Mode::ReadOnly, false) => format!("; the user can allow it with `-s workspace-write {add_dir}`"),
+            _ => format!("; the user can allow it with `{add_dir}`"),
+        };
+        let grant = (self.takes_grants && folder != Path::new("/")).then(|| Grant::Write(folder.to_owned()));
+        Some(Refusal {
+            reason: format!("{} is not writable{advice}", real.display()),
+            origin: Some(origin.clone()),
+            grant,
         })
     }
 
-    fn covering(&self, real: &Path, wanted: impl Fn(Protection) -> bool) -> Option<&Path> {
-        let mut candidates = self.protected.iter().filter(|(_, how)| wanted(*how));
-        let holds =
-            |path: &Path| self.mounts.names(&resolve::follow(path).real).iter().any(|name| real.starts_with(name));
-        candidates.find(|(path, _)| holds(path)).map(|(path, _)| path.as_path())
+    pub fn is_private_temp(&self, real: &Path) -> bool {
+        super::layout::is_private_temp(self, real)
+    }
+
+    fn covering(&self, real: &Path, wanted: impl Fn(Protection) -> bool) -> Option<&Protected> {
+        let holds = |path: &Path| self.mounts.names(&real_path(path)).iter().any(|name| real.starts_with(name));
+        self.protected.iter().find(|entry| wanted(entry.protection) && holds(&entry.path))
+    }
+}
+
+impl From<SandboxMode> for Mode {
+    fn from(mode: SandboxMode) -> Self {
+        [Self::ReadOnly, Self::WorkspaceWrite, Self::DangerFullAccess][mode as usize]
     }
 }
 
 /// The workspace, then each added folder.
-fn roots(config: &Config, added: &[PathBuf]) -> Result<Vec<PathBuf>> {
+fn roots(config: &Config, added: &[PathBuf], with_configured: bool) -> Result<Vec<PathBuf>> {
     let mut roots = vec![config.cwd.clone()];
     for path in added {
         let folder = config::existing_folder(&home::resolve(path, &config.cwd));
         roots.push(folder.map_err(|error| error.hint("Give --add-dir a folder that exists."))?);
     }
-    let configured = config.settings.sandbox_workspace_write.writable_roots.iter();
+    let configured = config.settings.sandbox_workspace_write.writable_roots.iter().filter(|_| with_configured);
     roots.extend(configured.filter_map(|path| config::existing_folder(path).ok()));
     Ok(roots)
-}
-
-/// Links directly inside `folders`. People keep their config in a dotfiles repository and link to it.
-fn linked_files<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
-    let entries = folders.flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten());
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path()).collect()
 }

@@ -16,8 +16,7 @@ use super::watch::Watch;
 use crate::cancel::Cancel;
 use crate::error::{Context, Error, Result};
 
-const UNAVAILABLE_HINT: &str = "The sandbox needs Linux 5.13 or later with Landlock and unprivileged user \
-    namespaces; docs/sandbox.md says how to enable them. `--unprotected` runs without one.";
+const UNAVAILABLE_HINT: &str = "Run `interpreter doctor` to see what is missing and how to fix it.";
 /// What a shell reports for SIGKILL.
 const KILLED: i32 = 137;
 
@@ -95,11 +94,20 @@ impl Holder {
         Ok(Self { control })
     }
 
+    /// The socket that a holder with `Namespaces::UserAndProxy` listens on, if it got its namespaces.
+    pub fn proxy_listener(&self) -> Result<Option<tokio::net::TcpListener>> {
+        let Some(listener) = protocol::receive_descriptor(&self.control)?.map(std::net::TcpListener::from) else {
+            return Ok(None);
+        };
+        listener.set_nonblocking(true)?;
+        Ok(Some(tokio::net::TcpListener::from_std(listener)?))
+    }
+
     /// Returns at once. The sandbox is built meanwhile, and does nothing until it is given a job.
     pub async fn prepare(&self, launch: Launch) -> Result<Prepared> {
         let watch = match &launch {
-            Launch::Confined(layout) => Watch::new(layout.mount_points()),
-            Launch::Unprotected => Watch::default(),
+            Launch::Confined(layout, _) => Watch::new(layout.mount_points()),
+            Launch::Weak(_) | Launch::Unprotected => Watch::default(),
         };
         let (mut control, theirs) = UnixStream::pair()?;
         let theirs = theirs.into_std().and_then(|theirs| theirs.set_nonblocking(false).map(|()| theirs))?;
@@ -108,29 +116,41 @@ impl Holder {
         drop(theirs);
         // A helper that fails early stops reading, and its report says more than the broken pipe would.
         let _ = control.write_all(&protocol::frame(&launch)?).await;
-        Ok(Prepared { launch, running: Running { control, watch } })
+        let places = match &launch {
+            Launch::Confined(layout, _) => Watch::new(layout.access.keys().chain(&layout.readable)),
+            Launch::Weak(_) | Launch::Unprotected => Watch::default(),
+        };
+        Ok(Prepared { launch, places, running: Running { control, watch } })
     }
 }
 
 /// An empty sandbox. Dropping this takes it down.
 pub struct Prepared {
     launch: Launch,
+    /// What is mounted without being protected.
+    places: Watch,
     running: Running,
 }
 
 impl Prepared {
     /// Whether building it afresh for `launch` would give the same.
     pub fn serves(&self, launch: &Launch) -> bool {
-        self.launch == *launch && self.running.watch.replaced().is_none()
+        self.launch == *launch && self.running.watch.replaced().or(self.places.replaced()).is_none()
     }
 
-    pub async fn ready(mut self) -> Result<Ready> {
+    pub async fn ready(mut self) -> Result<Ready, Unready> {
         match read_report(&mut self.running.control).await {
             Ok(Report::Ready) => Ok(Ready(self.running)),
-            Ok(Report::Failed(cause)) => Err(unavailable(&cause)),
-            Ok(Report::Exited(_)) | Err(_) => Err(unavailable("its helper ended without a word")),
+            Ok(Report::NoNamespaces(cause)) => Err(Unready::NoNamespaces(unavailable(&cause))),
+            Ok(Report::Failed(cause)) => Err(Unready::Failed(unavailable(&cause))),
+            Ok(Report::Exited(_)) | Err(_) => Err(Unready::Failed(unavailable("its helper ended without a word"))),
         }
     }
+}
+
+pub enum Unready {
+    NoNamespaces(Error),
+    Failed(Error),
 }
 
 pub struct Ready(Running);

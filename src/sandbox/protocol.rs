@@ -15,11 +15,14 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::Variables;
 use super::layout::Layout;
+use super::policy::{Network, Policy};
 
 pub const TEMP_PATH: &str = "/tmp";
 pub const SHARED_MEMORY_PATH: &str = "/dev/shm";
 /// Where the inference worker finds its model.
 pub const MODEL_PATH: &str = "/dev/model.gguf";
+/// Where the proxy listens, inside the sandbox's own network.
+pub const PROXY_ADDRESS: &str = "127.0.0.1:47128";
 /// Stays this very program even if its file is hidden, replaced or deleted.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
 
@@ -29,12 +32,34 @@ pub enum Namespaces {
     None,
     User,
     UserAndNetwork,
+    /// The same, and the holder sends back a socket that listens on `PROXY_ADDRESS`.
+    UserAndProxy,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Launch {
-    Confined(Box<Layout>),
+    Confined(Box<Layout>, Restrictions),
+    Weak(Restrictions),
     Unprotected,
+}
+
+/// What the last stage enforces with Landlock and seccomp.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Restrictions {
+    pub writable: Vec<PathBuf>,
+    /// Set only in the weaker sandbox, where no mount hides anything and no namespace cuts the network.
+    pub readable: Option<Vec<PathBuf>>,
+    pub network: bool,
+    /// The outside Unix sockets that may be reached, or `None` for all.
+    pub unix_sockets: Option<Vec<PathBuf>>,
+}
+
+impl Restrictions {
+    pub fn new(policy: &Policy, writable: Vec<PathBuf>) -> Self {
+        let network = policy.network == Network::Open;
+        let unix_sockets = (!(policy.is_full_access() && network)).then(|| policy.unix_sockets.clone());
+        Self { writable, readable: None, network, unix_sockets }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +67,19 @@ pub struct Job {
     pub program: Program,
     pub cwd: PathBuf,
     pub environment: Variables,
+    /// By name.
+    pub forbidden_calls: Vec<String>,
+}
+
+impl Job {
+    pub fn role(role: &str) -> Self {
+        Self {
+            program: Program::Role(role.into()),
+            cwd: "/".into(),
+            environment: Vec::new(),
+            forbidden_calls: Vec::new(),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +92,8 @@ pub enum Program {
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     Ready,
+    /// The system does not let us have user namespaces.
+    NoNamespaces(String),
     Failed(String),
     /// Sent once no process of the job is left.
     Exited(u8),

@@ -3,10 +3,19 @@
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, Pid, PidfdFlags, Signal};
 
 use super::placeholders;
 use crate::error::{Context, Result};
 use crate::home::{Home, durable};
+
+/// Names the process that holds the folder.
+const OWNER: &str = "owner";
+/// How long a run has to end in order before it is killed.
+const GRACE: Duration = Duration::from_secs(5);
 
 pub struct RunFolder {
     path: PathBuf,
@@ -23,6 +32,7 @@ impl RunFolder {
             let parent = File::open(&runs)?;
             parent.lock_shared()?;
             fs::create_dir_all(path.join("tmp"))?;
+            fs::write(path.join(OWNER), format!("{} {}", std::process::id(), pid_namespace()))?;
             let lock = File::open(&path)?;
             lock.lock().map(|()| lock)
         };
@@ -43,6 +53,43 @@ impl Drop for RunFolder {
     fn drop(&mut self) {
         remove(&self.path);
     }
+}
+
+fn pid_namespace() -> String {
+    fs::read_link("/proc/self/ns/pid").unwrap_or_default().display().to_string()
+}
+
+/// Ends every run in this home. Returns how many ended, and how many could not be reached.
+pub fn stop_all(home: &Home) -> (usize, usize) {
+    let is_live = |folder: &Path| File::open(folder).is_ok_and(|opened| opened.try_lock_shared().is_err());
+    let folders: Vec<PathBuf> = fs::read_dir(home.runs())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|folder| is_live(folder))
+        .collect();
+    let owners = folders.iter().filter_map(|folder| {
+        let owner = fs::read_to_string(folder.join(OWNER)).ok()?;
+        let id = owner.split_once(' ').filter(|(_, namespace)| *namespace == pid_namespace())?.0.parse().ok()?;
+        // Still locked after the handle was taken, so the id has not passed to another process.
+        Some((id, process::pidfd_open(Pid::from_raw(id)?, PidfdFlags::empty()).ok().filter(|_| is_live(folder))?))
+    });
+    let owners: std::collections::BTreeMap<i32, _> = owners.collect();
+    for signal in [Signal::TERM, Signal::KILL] {
+        for handle in owners.values() {
+            // A suspended run must wake to see the signal.
+            let _ = process::pidfd_send_signal(handle, signal)
+                .and_then(|()| process::pidfd_send_signal(handle, Signal::CONT));
+        }
+        let deadline = Instant::now() + GRACE;
+        for handle in owners.values() {
+            let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).unwrap_or_default();
+            let _ = poll(&mut [PollFd::new(handle, PollFlags::IN)], Some(&left));
+        }
+    }
+    sweep(home);
+    (owners.len(), folders.iter().filter(|folder| is_live(folder)).count())
 }
 
 /// Cleans up after runs that were killed.

@@ -92,7 +92,8 @@ pub enum Invalid {
     Arguments(String),
 }
 
-pub fn parse(offered: &[Spec], name: &str, arguments: &str) -> Result<Tool, Invalid> {
+/// A call's arguments, if it names a tool and they are an object.
+pub fn arguments(offered: &[Spec], name: &str, arguments: &str) -> Result<Value, Invalid> {
     let spec = offered.iter().find(|spec| spec.name == name).ok_or(Invalid::UnknownTool)?;
     let mut arguments: Value = match serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { arguments }) {
         Ok(object @ Value::Object(_)) => object,
@@ -101,6 +102,10 @@ pub fn parse(offered: &[Spec], name: &str, arguments: &str) -> Result<Tool, Inva
         Err(cause) => return Err(Invalid::Arguments(cause.to_string())),
     };
     unquote_scalars(&mut arguments, &spec.parameters["properties"]);
+    Ok(arguments)
+}
+
+pub fn parse(name: &str, arguments: Value) -> Result<Tool, Invalid> {
     match name {
         SHELL => typed(arguments).map(Tool::Shell),
         "write_stdin" => typed(arguments).map(Tool::WriteStdin),
@@ -111,13 +116,16 @@ pub fn parse(offered: &[Spec], name: &str, arguments: &str) -> Result<Tool, Inva
     }
 }
 
-/// Models often send `"5"` or `"true"` where a number or a flag belongs.
+/// Models often send `"5"`, `5.0` or `"true"` where a number or a flag belongs.
 fn unquote_scalars(arguments: &mut Value, properties: &Value) {
     for (field, value) in arguments.as_object_mut().into_iter().flatten() {
         if properties[field]["type"] != "string"
             && let Some(Ok(scalar @ (Value::Number(_) | Value::Bool(_)))) = value.as_str().map(serde_json::from_str)
         {
             *value = scalar;
+        }
+        if let Some(whole) = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0) {
+            *value = (whole as i64).into();
         }
     }
 }
@@ -132,7 +140,7 @@ mod tests {
     use super::*;
 
     fn call(name: &str, arguments: &str) -> Result<Tool, Invalid> {
-        parse(&offered(&Settings::default(), &Prompts::built_in().unwrap()), name, arguments)
+        parse(name, super::arguments(&offered(&Settings::default(), &Prompts::built_in().unwrap()), name, arguments)?)
     }
 
     #[test]

@@ -89,7 +89,10 @@ fn an_error_names_the_file_line_and_key() {
             "model = \"m\"\nmodel_provider = \"x\"\n[model_providers.x]\nbase_url = \"host:80\"",
             "config.toml:4: `model_providers.x.base_url`",
         ),
-        ("default_permissions = \"mine\"", "config.toml:1: this version cannot enforce"),
+        (
+            "default_permissions = \"mine\"\nmodel = \"m\"\nmodel_provider = \"ollama\"",
+            "config.toml:1: there is no permission profile `mine`",
+        ),
         (&deep, "config.toml:1"),
         (&"#".repeat(5 << 20), "limits.config_bytes"),
     ];
@@ -116,7 +119,7 @@ fn an_unknown_key_is_a_warning_with_the_nearest_known_one() {
 }
 
 #[test]
-fn a_projects_config_loosens_nothing_even_when_trusted() {
+fn a_trust_level_alone_lets_a_projects_config_loosen_nothing() {
     let (model, rogue) =
         (Model::new(vec![shell("touch ../escaped"), say("a"), shell("touch ../escaped")]), Model::new([]));
     let world = World::new();
@@ -130,9 +133,9 @@ fn a_projects_config_loosens_nothing_even_when_trusted() {
     world.put(".openinterpreter/config.toml", project);
     for (owner, mode) in [(String::new(), "read-only"), (trust(&world), "workspace-write")] {
         world.put(world.home.join("config.toml"), model.config() + &owner);
-        assert_has(&world.run(&["exec", "hi"]).ok().err, "ignored `model_instructions_file`");
+        assert_has(&world.run(&["exec", "hi"]).ok().err, "these are ignored: `model_instructions_file`");
         let policy = &world.entries("session")[0]["policy"];
-        assert_eq!((&policy["mode"], &policy["network"]), (&json!(mode), &json!(false)));
+        assert_eq!((&policy["mode"], &policy["network"]), (&json!(mode), &json!("off")));
         assert!(!world.has("../escaped") && rogue.requests().is_empty());
     }
 }
@@ -183,5 +186,6 @@ fn with_nothing_set_up_the_next_step_is_named_and_nothing_is_sent() {
     world
         .run(&["exec", "-c", "model_provider=anthropic", "-m", "claude", "hi"])
         .fails(&["no API key", "ANTHROPIC_API_KEY"]);
+    world.run(&["exec", "-m", "qwen3-4", "hi"]).fails(&["Did you mean `qwen3-4b`?"]);
     assert!(world.sessions().is_empty());
 }

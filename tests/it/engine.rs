@@ -68,7 +68,8 @@ fn a_real_model_writes_a_command_under_its_own_template_and_reuses_its_cache() {
     let request = world.run(&["context", "show", "--request", "1"]).ok().out;
     assert!(request.starts_with("<|im_start|>system\n") && request.len() < 1500, "{request}");
 
-    // With no -m, a resumed session keeps its model.
+    // With no -m, a local session stays local, whatever is configured.
+    world.use_model(&Model::new([]));
     world.run(&["exec", "-c", "engine.threads=1", "resume", "--last", "How many lines are in a.txt?"]).ok();
     assert_eq!(world.entries("session")[1]["provider"], "engine");
 }

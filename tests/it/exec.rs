@@ -172,9 +172,24 @@ fn flags_on_both_sides_of_a_subcommand_add_up() {
     let model = Model::new([]);
     let world = World::with(&model);
     world
-        .run(&["-c", "developer_instructions=EARLY", "-m", "a", "exec", "-c", "service_tier=LATE", "-m", "b", "hi"])
+        .run(&[
+            "-c",
+            "developer_instructions=EARLY",
+            "-m",
+            "a",
+            "--yolo",
+            "exec",
+            "-s",
+            "read-only",
+            "-c",
+            "service_tier=LATE",
+            "-m",
+            "b",
+            "hi",
+        ])
         .ok();
     assert_has(&model.last().body, "EARLY");
+    assert_eq!(world.entries("session")[0]["policy"]["mode"], "read-only");
     assert_eq!((&model.last().json()["service_tier"], &model.last().json()["model"]), (&json!("LATE"), &json!("b")));
 }
 

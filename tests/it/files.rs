@@ -126,7 +126,8 @@ fn file_tools_obey_the_same_limits_as_commands() {
     );
     results[..7].iter().for_each(|result| assert_has(result, "Denied: "));
     assert_has(&results[0], &format!("--add-dir {}", world.root.join("work-old").display()));
-    assert_eq!(results[7..], ["open\n", "Created in.", "Created /tmp/scratch.", "t\nExit code: 0"]);
+    assert_eq!([&results[7], &results[8], &results[10]], ["open\n", "Created in.", "t\nExit code: 0"]);
+    assert_has(&results[9], "gone when the run ends");
     assert!(!world.has("out/new") && !world.has(".openinterpreter") && !world.has(".git/hooks/pre-commit"));
     assert_eq!(world.entries("decision").iter().filter(|decision| decision["verdict"] == "deny").count(), 7);
 }
@@ -163,4 +164,28 @@ fn a_full_disk_leaves_the_old_file_whole() {
     );
     assert_eq!(world.program("unshare").args(["-rm", "bash", "-ec", &script]).finish().ok().out, "done\na\nold\n");
     assert_has(&model.results()[0], "No space left on device");
+}
+
+#[test]
+fn a_file_that_the_model_has_not_wholly_seen_is_not_replaced() {
+    let steps = [
+        read("a"),
+        shell("echo mine >> a"),
+        edit("a", "old", "new"),
+        write("a", "lost"),
+        read("keys"),
+        write("keys", "[redacted]"),
+    ];
+    let (world, results) = run(&format!("echo old > a; echo {KEY} > keys"), steps);
+    assert_has(&results[4], "is masked");
+    assert_eq!([world.read("a"), world.read("keys")], ["new\nmine\n".into(), format!("{KEY}\n")]);
+}
+
+#[test]
+fn a_stand_in_key_is_not_masked_and_a_call_that_holds_a_real_one_does_not_run() {
+    let model = Model::new([write("lm-studio.md", "lm-studio"), say("a"), write("leak", KEY)]);
+    let world = World::with(&model);
+    world.command(&["exec", "--yolo", "go"]).env("TEST_KEY", "lm-studio").finish().ok();
+    world.exec().ok();
+    assert!(world.read("lm-studio.md") == "lm-studio" && !world.has("leak") && !world.home_holds(KEY));
 }

@@ -1,14 +1,22 @@
 //! Drives the built binary as a user would, against a scripted model and the real kernel.
 #![allow(clippy::disallowed_methods, clippy::unwrap_used, clippy::expect_used)]
 
+mod approvals;
 mod config;
 mod engine;
 mod exec;
 mod files;
 mod formats;
+mod hooks;
+mod managed;
 mod models;
+mod network;
+mod profiles;
 mod record;
+mod rules;
 mod sandbox;
 mod shell;
 mod support;
+mod trust;
+mod weak;
 mod wires;

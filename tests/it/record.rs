@@ -142,6 +142,8 @@ fn cuts_insertions_and_removals_show() {
         ("rm -r blobs", "cannot read the blob"),
         ("sed -i '3,$d' ledger/catalog.jsonl", "does not list it"),
         (": > ledger/catalog.jsonl", "did not certify"),
+        ("rm -r ledger", "cannot read"),
+        ("echo -n {} > ledger/sessions/0199a213-81c0-7800-8aa1-bbab2a035a53.jsonl", "no seal covers it"),
         ("cp identity/agent.pub identity/owner.pub", "did not certify"),
     ];
     let (_, world) = recorded();
@@ -259,4 +261,22 @@ fn lost_keys_are_not_quietly_replaced() {
     let (_, world) = recorded();
     fs::remove_dir_all(world.home.join("identity")).unwrap();
     world.exec().fails(&["keys that sealed this record are missing", "backup"]);
+}
+
+#[test]
+fn a_killed_session_cannot_be_cut_back_and_a_removed_ledger_stays_on_record() {
+    let sleeper = Sleeper::new();
+    let model = Model::new([shell("true"), shell(&sleeper.command())]);
+    let world = World::with(&model);
+    let child = world.command(&["exec", "go"]).spawn().unwrap();
+    wait_until("the second command runs", || sleeper.count() == 1);
+    signal(&child, rustix::process::Signal::KILL);
+    Run::of(child);
+    world.run(&["audit", "verify"]).ok();
+    world.bash("sed -i '7,$d' ~/.openinterpreter/ledger/sessions/*");
+    assert_has(&world.run(&["audit", "verify"]).fails(&[]).out, "cut short");
+
+    world.bash("rm -r ~/.openinterpreter/ledger");
+    world.confined(&[], "true").ok();
+    assert_has(&world.run(&["audit", "verify"]).fails(&[]).out, "an earlier catalog was removed");
 }

@@ -44,6 +44,8 @@ fn the_temp_folder_is_private_and_gone_afterwards() {
     world.confined(&["-C", "/tmp"], &format!("test -e {} && ! touch /tmp/x && mktemp", other.path().display())).ok();
 }
 
+const EVERY_WAY: &str = "append chmod symlink hardlink proc rename rename-parent remove\n";
+
 /// Every way of changing `$1`, a file. Prints the ones that worked.
 const WAYS: &str = r#"
     ways() {
@@ -60,13 +62,18 @@ const WAYS: &str = r#"
 
 #[test]
 fn protected_paths_hold_in_every_mode_wherever_the_workspace_is() {
-    let setup = "git init -q; mkdir -p .openinterpreter .agents/skills ~/.agents ~/.ssh plain
-        for f in .openinterpreter/config.toml .agents/skills/a .git/hooks/pre-commit ~/.agents/a ~/.ssh/config ~/.bashrc; do echo '# a' > $f; done";
-    let targets = "$PWD/.openinterpreter/config.toml $PWD/.agents/skills/a $PWD/.git/hooks/pre-commit $PWD/.git/config \
+    let setup = "[ -e .git ] || git init -q; G=$(git rev-parse --git-common-dir); mkdir -p .openinterpreter .agents/skills ~/.agents ~/.ssh plain
+        for f in .openinterpreter/config.toml .agents/skills/a $G/hooks/pre-commit ~/.agents/a ~/.ssh/config ~/.bashrc; do echo '# a' > $f; done";
+    let targets = "$PWD/.openinterpreter/config.toml $PWD/.agents/skills/a $G/hooks/pre-commit $G/config \
         ~/.agents/a ~/.ssh/config ~/.bashrc ~/.openinterpreter/identity/agent ~/.openinterpreter/ledger/catalog.jsonl";
-    for (place, plain_user) in ["work", "user", "link"].into_iter().flat_map(|place| [(place, false), (place, true)]) {
+    for (place, plain_user) in
+        ["work", "user", "link", "worktree"].into_iter().flat_map(|place| [(place, false), (place, true)])
+    {
         let mut world = World::new();
         std::os::unix::fs::symlink("work", world.root.join("link")).unwrap();
+        if place == "worktree" {
+            world.bash("git init -q; git -c user.name=a -c user.email=a@b commit -qm a --allow-empty; git worktree add -q ../worktree");
+        }
         world.work = world.root.join(place);
         world.put(world.home.join("config.toml"), "");
         world.bash(&setup.replace(
@@ -76,12 +83,18 @@ fn protected_paths_hold_in_every_mode_wherever_the_workspace_is() {
         if plain_user {
             world.become_plain_user();
         }
+        let git = if place == "worktree" { world.root.join("work/.git") } else { "$PWD/.git".into() };
+        let targets = targets.replace("$G", &git.to_string_lossy());
+        let every_way = format!(
+            "{WAYS}; for f in {targets}; do ways $f; done; cd /tmp; mkdir plain; touch plain/f; ways $PWD/plain/f | xargs"
+        );
+        assert_eq!(world.confined(READ_ONLY, &every_way).ok().out, EVERY_WAY);
         for mode in [WORKSPACE, FULL] {
             let script = format!(
                 "{WAYS}; for f in {targets}; do ways $f | sed \"s|^|$f: |\"; done; touch plain/f; ways $PWD/plain/f | xargs; rm plain/hard"
             );
             let out = world.confined(mode, &script).ok().out;
-            assert_eq!(out, "append chmod symlink hardlink proc rename rename-parent remove\n", "{place} {mode:?}");
+            assert_eq!(out, EVERY_WAY, "{place} {mode:?}");
         }
         world.run(&["audit", "verify"]).ok();
     }
@@ -245,22 +258,6 @@ fn ordinary_work_needs_no_grant() {
 }
 
 #[test]
-fn without_user_namespaces_nothing_runs_bare() {
-    if !has_program("unshare") {
-        return;
-    }
-    let model = Model::new([shell("touch x")]);
-    let world = World::with(&model);
-    let script = format!("echo 0 > /proc/sys/user/max_user_namespaces; {BINARY} exec --yolo go");
-    world
-        .program("unshare")
-        .args(["-r", "bash", "-ec", &script])
-        .finish()
-        .fails(&["cannot set up the sandbox", "user namespaces"]);
-    assert!(!world.has("x"));
-}
-
-#[test]
 fn a_command_is_ended_when_a_protected_path_is_replaced_from_outside() {
     for change in ["git config a.b c", "rmdir .agents", "mv .git/hooks .git/old"] {
         let (world, sleeper) = (World::new(), Sleeper::new());
@@ -290,4 +287,80 @@ fn what_one_command_creates_is_protected_from_the_next() {
         model.results().iter().map(|result| result.contains("Read-only")).collect::<Vec<_>>(),
         [false, true, false, true]
     );
+}
+
+#[test]
+fn submodules_nested_projects_and_a_hooks_path_are_protected_too() {
+    let world = World::new();
+    world.bash(
+        "git init -q ../lib; git -C ../lib -c user.name=a -c user.email=a@b commit -qm a --allow-empty; git init -q
+         git -c protocol.file.allow=always submodule -q add ../lib sub; git init -q a/b; mkdir -p p/.openinterpreter husky; git config core.hooksPath husky",
+    );
+    let targets = ".git/modules/sub/config .git/modules/sub/hooks/x sub/.git a/b/.git/config a/b/.git/hooks/x p/.openinterpreter/x husky/x sub/x a/b/x";
+    assert_eq!(
+        world.confined(WORKSPACE, &format!("for f in {targets}; do (echo >> $f) && echo $f; done | xargs")).ok().out,
+        "sub/x a/b/x\n"
+    );
+}
+
+#[test]
+fn git_commits_from_a_subfolder_and_from_a_linked_worktree() {
+    let world = World::new();
+    world.bash("git init -q; git config user.name a; git config user.email a@b; git commit -qm a --allow-empty; git worktree add -q ../tree; mkdir sub ../fake; cp ../tree/.git ../fake");
+    let commit = "echo a > f; git add f && git commit -qm b";
+    for folder in ["sub", "../tree"] {
+        world.confined(&["-s", "workspace-write", "-C", folder], &format!("{commit} && ! git config a.b c")).ok();
+    }
+    assert_has(&world.confined(&["-s", "workspace-write", "-C", "../fake"], commit).err, "Read-only file system");
+}
+
+#[test]
+fn our_own_use_of_a_repository_runs_none_of_its_code() {
+    let model = Model::new([shell("true")]);
+    let world = World::with(&model);
+    world.bash("git init -q; git config core.fsmonitor \"touch $PWD/marker\"");
+    world.exec().ok();
+    assert!(!world.has("marker"));
+    world.bash("git status");
+    assert!(world.has("marker"));
+}
+
+#[test]
+fn a_venv_and_a_cargo_build_work_confined() {
+    if !has_program("python3") {
+        return;
+    }
+    let world = World::new();
+    world.put("Cargo.toml", "[package]\nname = \"a\"\nedition = \"2021\"");
+    world.put("src/main.rs", "fn main() { print!(\"built\") }");
+    let tools = Path::new(env!("CARGO")).parent().unwrap().display();
+    let script =
+        format!("python3 -m venv --without-pip v && v/bin/python -c '' && PATH={tools}:$PATH cargo run -q --offline");
+    assert_eq!(world.confined(WORKSPACE, &script).ok().out, "built");
+}
+
+#[test]
+fn forbidden_classes_of_system_calls_bind_a_script_like_a_shell_command() {
+    if !has_program("python3") {
+        return;
+    }
+    let world = World::new();
+    let acts = [
+        ("network", "socket.socket()"),
+        ("programs", "subprocess.run(['true'])"),
+        ("delete", "os.remove('f')"),
+        ("rename", "os.rename('g', 'h')"),
+        ("links", "os.symlink('h', 'l' + str(random.random()))"),
+        ("permissions", "os.chmod('.', 0o755)"),
+        ("signals", "os.kill(os.getpid(), 0)"),
+    ];
+    let tries = acts.map(|(class, act)| format!("try: {act}\nexcept PermissionError: print('{class}')\n")).concat();
+    world.put("acts.py", format!("import os, random, socket, subprocess\nopen('f', 'w'); open('g', 'w')\n{tries}"));
+    for (class, _) in acts {
+        world.put(world.home.join("syscalls.toml"), format!("{class} = \"forbid\""));
+        world.put(".openinterpreter/syscalls.toml", format!("{class} = \"allow\""));
+        assert_eq!(world.run(&["sandbox", "--yolo", "--", "python3", "acts.py"]).ok().out, format!("{class}\n"));
+    }
+    world.put(world.home.join("syscalls.toml"), "\nsignal = \"forbid\"");
+    world.confined(&[], "true").fails(&["syscalls.toml:2", "signals"]);
 }

@@ -146,3 +146,33 @@ fn a_blocked_write_tells_both_the_user_and_the_model_what_would_allow_it() {
     assert_has(&World::with(&model).run(&["exec", "go"]).ok().err, "-s workspace-write");
     assert_has(&model.results()[0], "-s workspace-write");
 }
+
+#[test]
+fn stop_from_another_terminal_ends_every_run() {
+    let sleeper = Sleeper::new();
+    let script = format!("trap '' TERM; setsid {0} & {0}", sleeper.command());
+    let model = Model::new(vec![shell(&script); 3]);
+    let world = World::with(&model);
+    let mut children: Vec<_> =
+        MODES.iter().map(|mode| world.command(&[&["exec", "go"], *mode].concat()).spawn().unwrap()).collect();
+    children.push(world.command(&["sandbox", "--", "bash", "-c", &script]).spawn().unwrap());
+    wait_until("all of them run", || sleeper.count() == 8);
+    signal(&children[0], Signal::STOP);
+    assert_eq!((world.run(&["stop"]).ok().out.as_str(), sleeper.count()), ("Stopped 4 runs.\n", 0));
+    children.into_iter().for_each(|child| drop(Run::of(child).fails(&[])));
+    assert_eq!(world.run(&["stop"]).ok().out, "Nothing is running.\n");
+}
+
+#[test]
+fn a_reader_that_has_stalled_cannot_keep_a_run_from_stopping() {
+    let sleeper = Sleeper::new();
+    let model = Model::new([shell(&format!("{} & yes; wait", sleeper.command()))]);
+    let world = World::with(&model);
+    let mut child = world.command(&["exec", "go"]).spawn().unwrap();
+    wait_until("its unread errors fill the pipe", || {
+        rustix::io::ioctl_fionread(child.stderr.as_ref().unwrap()).unwrap() > 60_000 && sleeper.count() == 1
+    });
+    signal(&child, Signal::TERM);
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    wait_until("the command ends", || sleeper.count() == 0);
+}

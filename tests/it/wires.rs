@@ -130,6 +130,7 @@ fn odd_replies_end_in_one_clear_message() {
             Step::Raw(stream([json!({"type": "response.failed", "response": {"error": {"message": "gone"}}})])),
             "gone",
         ),
+        (Wire::Chat, Step::Raw("event: error\ndata: {\"message\":\"boom\"}\n\n".into()), "boom"),
         (Wire::Chat, say(" "), "empty reply"),
         (Wire::Chat, say(&"x".repeat(20_000)), "limits.reply_bytes"),
         (Wire::Chat, Step::Status(200, "content-type: text/html\r\n", "<html>".into()), "web page"),

@@ -78,7 +78,7 @@ impl Human {
         console::raw_note(&block);
     }
 
-    fn end_command(&mut self, output: &Output, exit: Option<&Exit>) {
+    fn end_command(&mut self, output: &Output, exit: &Exit) {
         let unseen = output.total().saturating_sub(LIVE_BYTES as u64);
         if unseen > 0 {
             let end = output.excerpt(2 * END_BYTES.min(unseen as usize)).tail;
@@ -86,11 +86,11 @@ impl Human {
             self.output(&end);
         }
         match exit {
-            Some(Exit::Code(0)) | None if self.mid_line => self.output("\n"),
-            Some(Exit::Code(0)) | None => {}
-            Some(Exit::Code(code)) => self.line(RED, &format!("exit {code}")),
-            Some(Exit::TimedOut) => self.line(RED, "timed out"),
-            Some(Exit::Stopped | Exit::Exposed(_)) => self.line(DIM, "stopped"),
+            Exit::Code(0) if self.mid_line => self.output("\n"),
+            Exit::Code(0) => {}
+            Exit::Code(code) => self.line(RED, &format!("exit {code}")),
+            Exit::TimedOut => self.line(RED, "timed out"),
+            Exit::Stopped | Exit::Exposed(_) => self.line(DIM, "stopped"),
         }
     }
 
@@ -130,10 +130,7 @@ impl Listener for Human {
                 } else {
                     model.author()
                 };
-                self.line(
-                    DIM,
-                    &format!("{name} · {} · {} · session {id}", policy.mode.name(), policy.workspace.display()),
-                );
+                self.line(DIM, &format!("{name} · {} · {} · session {id}", policy.label(), policy.workspace.display()));
             }
             Event::Waiting => self.start_waiting(),
             Event::Writing(more) => self.preview(more),
@@ -148,6 +145,9 @@ impl Listener for Human {
             Event::CommandStarted(command) => {
                 (self.stream, self.shown_bytes) = (Utf8Stream::default(), 0);
                 self.line(BOLD, &format!("$ {}", command.script.trim().replace('\n', "\n> ")));
+            }
+            Event::CommandRefused { command, .. } => {
+                self.line(DIM, &format!("not run: {}", command.script.trim().replace('\n', "\n> ")))
             }
             Event::CommandOutput(bytes) => {
                 let fitting = &bytes[..bytes.len().min(LIVE_BYTES - self.shown_bytes)];
@@ -171,7 +171,11 @@ impl Listener for Human {
             Event::TurnCompleted { answer, .. } if io::stderr().is_terminal() => {
                 self.line(PLAIN, &if io::stdout().is_terminal() { String::new() } else { format!("\n{answer}") });
             }
-            Event::TurnStarted | Event::FileChanged { .. } | Event::TurnCompleted { .. } | Event::TurnFailed(_) => {}
+            Event::TurnStarted
+            | Event::Replied
+            | Event::FileChanged { .. }
+            | Event::TurnCompleted { .. }
+            | Event::TurnFailed(_) => {}
         }
     }
 }

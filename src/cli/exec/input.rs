@@ -2,13 +2,14 @@
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::agent::schema::OutputSchema;
+use crate::cancel::Cancel;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::model::Image;
@@ -17,20 +18,26 @@ use crate::text;
 
 /// Input that has begun may pause this many times longer than input that has not.
 const PATIENCE_ONCE_STARTED: u32 = 10;
+const CANCEL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 const LIMIT_SETTING: &str = "limits.prompt_bytes";
 
 /// With `prompts`, piped input is attached to a prompt that came as an argument.
-pub fn prompt(argument: Option<String>, prompts: Option<&Prompts>, config: &mut Config) -> Result<String> {
+pub fn prompt(
+    argument: Option<String>,
+    prompts: Option<&Prompts>,
+    config: &mut Config,
+    cancel: &Cancel,
+) -> Result<String> {
     let limit = config.settings.limits.prompt_bytes;
     let no_prompt = || Error::new("there is no prompt").hint("Give one as an argument or on standard input.");
     let decode = |bytes: &[u8]| text::decode(bytes).context("cannot use standard input");
     let prompt = match (argument, prompts) {
         (None, _) if io::stdin().is_terminal() => return Err(no_prompt()),
-        (None, _) => decode(&read_stdin(None, limit)?.0)?,
-        (Some(dash), _) if dash == "-" => decode(&read_stdin(None, limit)?.0)?,
+        (None, _) => decode(&read_stdin(None, limit, cancel)?.0)?,
+        (Some(dash), _) if dash == "-" => decode(&read_stdin(None, limit, cancel)?.0)?,
         (Some(prompt), Some(prompts)) if !io::stdin().is_terminal() && !prompt.trim().is_empty() => {
             let patience = Duration::from_millis(config.settings.limits.stdin_wait_ms);
-            let (bytes, ended) = read_stdin(Some(patience), limit)?;
+            let (bytes, ended) = read_stdin(Some(patience), limit, cancel)?;
             if !ended {
                 let used = if bytes.is_empty() { "without it" } else { "with what had come" };
                 let advice = "Close it with </dev/null, or raise `limits.stdin_wait_ms`.";
@@ -55,19 +62,24 @@ pub fn prompt(argument: Option<String>, prompts: Option<&Prompts>, config: &mut 
 }
 
 /// Returns what came, and whether the input ended before `patience` ran out.
-fn read_stdin(patience: Option<Duration>, limit: u64) -> Result<(Vec<u8>, bool)> {
+fn read_stdin(patience: Option<Duration>, limit: u64, cancel: &Cancel) -> Result<(Vec<u8>, bool)> {
     let (stdin, mut bytes, mut buffer) = (io::stdin(), Vec::new(), vec![0; 64 * 1024]);
+    let mut last_heard = Instant::now();
     loop {
         let factor = if bytes.is_empty() { 1 } else { PATIENCE_ONCE_STARTED };
-        let wait = patience.and_then(|patience| Timespec::try_from(patience.saturating_mul(factor)).ok());
-        let ready = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], wait.as_ref());
+        let ready = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&CANCEL_INTERVAL));
         match ready.and_then(|ready| (ready > 0).then(|| rustix::io::read(&stdin, &mut buffer[..])).transpose()) {
-            Ok(None) => return Ok((bytes, false)),
+            _ if cancel.is_requested() => return Err(Error::new("interrupted")),
+            Ok(None) if patience.is_some_and(|patience| last_heard.elapsed() > patience.saturating_mul(factor)) => {
+                return Ok((bytes, false));
+            }
             // `nohup` leaves a standard input that cannot be read.
             Ok(Some(0)) | Err(Errno::BADF) => return Ok((bytes, true)),
-            Ok(Some(length)) => bytes.extend_from_slice(&buffer[..length]),
-            Err(Errno::AGAIN) => {}
-            Err(Errno::INTR) => return Err(Error::new("interrupted")),
+            Ok(Some(length)) => {
+                bytes.extend_from_slice(&buffer[..length]);
+                last_heard = Instant::now();
+            }
+            Ok(None) | Err(Errno::AGAIN | Errno::INTR) => {}
             Err(cause) => return Err(cause).context("cannot read standard input"),
         }
         if bytes.len() as u64 > limit {

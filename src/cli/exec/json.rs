@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::agent::events::{Command, Event, Listener};
 use crate::cancel::Cancel;
+use crate::cli::console;
 use crate::error::{Context, Error, Result};
 use crate::sandbox::Exit;
 
@@ -37,7 +38,7 @@ impl JsonLines {
 
     fn emit(&mut self, event: &Value) {
         // With nobody reading, the run must not go on unseen.
-        if let Err(cause) = writeln!(io::stdout(), "{event}") {
+        if let Err(cause) = writeln!(io::stdout(), "{}", console::escaped_json(&event.to_string())) {
             self.failure = Some(cause);
             self.cancel.request();
         }
@@ -82,13 +83,17 @@ impl Listener for JsonLines {
                 self.running.insert(command.number, id.clone());
                 self.item("item.started", id, execution(command, "", None, "in_progress"));
             }
+            Event::CommandRefused { command, reason } => {
+                let id = self.new_id();
+                self.item("item.started", id.clone(), execution(command, "", None, "in_progress"));
+                self.item("item.completed", id, execution(command, reason, None, "declined"));
+            }
             Event::CommandEnded { command, output, exit } => {
                 let (code, status) = match exit {
-                    Some(Exit::Code(0)) => (Some(0), "completed"),
-                    Some(Exit::Code(code)) => (Some(*code), "failed"),
-                    Some(Exit::TimedOut) => (Some(TIMED_OUT_CODE), "failed"),
-                    Some(Exit::Stopped | Exit::Exposed(_)) => (None, "failed"),
-                    None => (None, "declined"),
+                    Exit::Code(0) => (Some(0), "completed"),
+                    Exit::Code(code) => (Some(*code), "failed"),
+                    Exit::TimedOut => (Some(TIMED_OUT_CODE), "failed"),
+                    Exit::Stopped | Exit::Exposed(_) => (None, "failed"),
                 };
                 let part = output.excerpt(OUTPUT_BYTES);
                 let gap = if part.omitted > 0 {
@@ -117,6 +122,7 @@ impl Listener for JsonLines {
                 self.emit(&json!({"type": "turn.failed", "error": {"message": error.to_string()}}));
             }
             Event::Waiting
+            | Event::Replied
             | Event::Writing(_)
             | Event::CommandOutput(_)
             | Event::CommandInput { .. }

@@ -5,25 +5,29 @@ mod input;
 mod json;
 
 use std::fs;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::human::Human;
 use self::json::JsonLines;
+use super::approver::Terminal;
 use super::args::{Continuation, Exec, ExecCommand, Review, RunFlags, Shared};
 use super::{FAILURE, cancel_on_signals, console, inspect};
 use crate::agent::events::Listener;
 use crate::agent::session::Start;
-use crate::agent::{Agent, Ending, Request};
+use crate::agent::{Agent, Ending, Request, Setup};
 use crate::cancel::Cancel;
 use crate::config::Config;
-use crate::config::settings::SandboxMode;
+use crate::config::settings::{ApprovalPolicy, SandboxMode};
+use crate::config::tree::Layer;
 use crate::error::{Context, Error, Result};
+use crate::gate::approval;
 use crate::home::Home;
 use crate::ledger::{self, index};
 use crate::model::choice;
 use crate::prompts::Prompts;
-use crate::sandbox::policy::Policy;
+use crate::sandbox::policy::Choices;
 use crate::{files, sandbox};
 
 pub async fn run(shared: Shared, Exec { prompt, flags: own, mut command }: Exec) -> Result<u8> {
@@ -53,22 +57,24 @@ async fn carry_out(
     listener: &mut dyn Listener,
     cancel: Cancel,
 ) -> Result<u8> {
-    let mut overrides = flags.shared.overrides();
-    let reviewing = matches!(command, Some(ExecCommand::Review(_)));
-    if reviewing {
-        overrides.flags.push(("sandbox_mode", serde_json::to_value(SandboxMode::ReadOnly)?));
+    let only_look = matches!(command, Some(ExecCommand::Review(_)));
+    let mut config = Config::load(Home::locate()?, &flags.shared.overrides())?;
+    if flags.ephemeral && config.managed.require_record {
+        return Err(config.managed.refusal("--ephemeral", "require_record"));
     }
-    let mut config = Config::load(Home::locate()?, &overrides)?;
-    config.refuse_unenforced_policy()?;
-    let unapplied = config.unapplied_files().into_iter().filter(|_| !flags.ignore_rules);
-    config.warnings.extend(unapplied.map(|path| format!("{} is not applied by this version", path.display())));
+    if !flags.shared.protection.add_dir.is_empty()
+        && config.sandbox_mode() == SandboxMode::ReadOnly
+        && config.permission_profile().is_none()
+    {
+        config.warnings.push("--add-dir allows no writing in read-only mode; add `-s workspace-write`".into());
+    }
     let prompts = Prompts::load(&config)?;
 
     let (start, prompt) = match command {
-        None => (Start::New, input::prompt(prompt, Some(&prompts), &mut config)?),
-        Some(ExecCommand::Review(review)) => (Start::New, review_prompt(review, &prompts, &mut config)?),
-        Some(ExecCommand::Resume(which)) => continuation(which, prompt, flags.ephemeral, &mut config)?,
-        Some(ExecCommand::Fork(which)) => continuation(which, prompt, true, &mut config)?,
+        None => (Start::New, input::prompt(prompt, Some(&prompts), &mut config, &cancel)?),
+        Some(ExecCommand::Review(review)) => (Start::New, review_prompt(review, &prompts, &mut config, &cancel)?),
+        Some(ExecCommand::Resume(which)) => continuation(which, prompt, flags.ephemeral, &mut config, &cancel)?,
+        Some(ExecCommand::Fork(which)) => continuation(which, prompt, true, &mut config, &cancel)?,
     };
     let request = Request {
         text: prompt,
@@ -78,14 +84,22 @@ async fn carry_out(
         time: flags.timeout.map(Duration::from_secs),
     };
     let answer_file = flags.output_last_message.as_deref().map(AnswerFile::new).transpose()?;
-    let protection = &flags.shared.protection;
-    let policy = Policy::new(&config, &protection.add_dir, protection.unprotected && !reviewing)?;
     let choice = choice::choose(&config)
         .inspect_err(|_| config.warnings.iter().for_each(|warning| console::warning(warning)))?;
 
-    let mut agent = Agent::open(&config, &choice, policy, prompts, &start, listener, cancel)?;
+    let asks = approval::policy(&config)? != ApprovalPolicy::Never && !flags.json;
+    let approver = Terminal::if_present(&cancel).filter(|_| asks);
+    let protection = Choices { only_look, attended: approver.is_some(), ..flags.shared.protection.choices() };
+
+    let mut agent = Agent::open(
+        &config,
+        prompts,
+        Setup { choice: &choice, protection, start: &start, approver },
+        listener,
+        cancel,
+    )?;
     let ending = agent.turn(&request).await;
-    let closed = agent.close(flags.ephemeral);
+    let closed = agent.close(flags.ephemeral).await;
     match ending {
         Ending::Answer(answer) => {
             if !flags.json {
@@ -94,11 +108,14 @@ async fn carry_out(
             answer_file.map_or(Ok(()), |file| file.write(&answer))?;
             return closed.map(|()| 0);
         }
+        // If closing failed too, it was for the same reason.
         Ending::Failed(error) => console::error(&error),
         Ending::Interrupted if flags.ephemeral => console::note("Interrupted."),
-        Ending::Interrupted => console::note("Interrupted. Go on with `interpreter exec resume --last`."),
+        Ending::Interrupted => {
+            console::note("Interrupted. To go on, repeat the command with `resume --last` before the prompt.")
+        }
     }
-    closed.map(|()| FAILURE)
+    Ok(FAILURE)
 }
 
 /// Finds the session to go on with, and uses its model unless another is configured.
@@ -107,32 +124,38 @@ fn continuation(
     earlier_prompt: Option<String>,
     copy: bool,
     config: &mut Config,
+    cancel: &Cancel,
 ) -> Result<(Start, String)> {
     // With --last there is no id, so a lone argument is the prompt.
     let (name, prompt) = match (which.last, which.session, which.prompt) {
         (true, prompt, None) => (None, prompt),
         (_, name, prompt) => (name, prompt),
     };
-    let prompt = input::prompt(prompt.or(earlier_prompt), None, config)?;
+    let prompt = input::prompt(prompt.or(earlier_prompt), None, config, cancel)?;
     let id = match name.as_deref().map(|name| index::find(&config.home, name)) {
         Some(Err(error)) if name.as_deref().is_some_and(looks_like_an_id) => return Err(error),
         found => found.and_then(Result::ok),
     };
+    let from_command_line =
+        |name: &str| config.origin(name).layer >= Layer::Profile && config.origin(name).layer != Layer::Project;
+    let chosen_now =
+        from_command_line("model") || from_command_line("model_provider") || from_command_line("openai_base_url");
     let settings = &mut config.settings;
-    let mut sessions = inspect::conversations(&config.home)?.into_iter();
-    let found = sessions.find(|session| match &name {
+    let same_provider = |session: &index::Summary| {
+        settings.model_provider.as_ref().is_none_or(|provider| *provider == session.provider)
+    };
+    let found = inspect::conversations(&config.home)?.into_iter().find(|session| match &name {
         Some(_) => Some(&session.id) == id.as_ref(),
         None => {
-            let same_provider = settings
-                .model_provider
-                .as_ref()
-                .is_none_or(|provider| *provider == session.provider || session.provider == choice::ENGINE);
-            same_provider && (which.all || Path::new(&session.cwd) == config.cwd)
+            (same_provider(session) || session.provider == choice::ENGINE)
+                && (which.all || Path::new(&session.cwd) == config.cwd)
         }
     });
-    if let Some(session) = found.as_ref().filter(|session| {
-        settings.model.is_none() && settings.model_provider.as_ref().is_none_or(|p| *p == session.provider)
-    }) {
+    // A conversation that has stayed on this machine leaves it only when the command says so.
+    let keeps_its_model = |session: &&index::Summary| {
+        (session.provider == choice::ENGINE && !chosen_now) || (settings.model.is_none() && same_provider(session))
+    };
+    if let Some(session) = found.as_ref().filter(keeps_its_model) {
         (settings.model, settings.model_provider) = (Some(session.model.clone()), Some(session.provider.clone()));
     }
     let start = match id.or(found.map(|session| session.id)) {
@@ -150,7 +173,7 @@ fn looks_like_an_id(name: &str) -> bool {
     ledger::is_session_id(name) || name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
-fn review_prompt(review: Review, prompts: &Prompts, config: &mut Config) -> Result<String> {
+fn review_prompt(review: Review, prompts: &Prompts, config: &mut Config, cancel: &Cancel) -> Result<String> {
     let target = match (review.base, review.commit) {
         _ if review.uncommitted => prompts.get("review-uncommitted").into(),
         (Some(branch), _) => prompts.fill("review-base", &[("branch", &branch)]),
@@ -158,7 +181,9 @@ fn review_prompt(review: Review, prompts: &Prompts, config: &mut Config) -> Resu
             let title = review.title.map(|title| format!("{title:?} ")).unwrap_or_default();
             prompts.fill("review-commit", &[("commit", &commit), ("title", &title)])
         }
-        (None, None) => prompts.fill("review-custom", &[("request", &input::prompt(review.prompt, None, config)?)]),
+        (None, None) => {
+            prompts.fill("review-custom", &[("request", &input::prompt(review.prompt, None, config, cancel)?)])
+        }
     };
     Ok(prompts.fill("review", &[("target", &target)]))
 }
@@ -191,7 +216,9 @@ impl AnswerFile {
             return Err(Error::new(message).hint("Look at what the link points to, and remove it."));
         }
         if self.is_stream {
-            return fs::write(&self.path, answer).at("write", &self.path);
+            let mut stream = fs::File::create(&self.path).at("write", &self.path)?;
+            let text = if stream.is_terminal() { crate::text::inert(answer) } else { answer.into() };
+            return stream.write_all(text.as_bytes()).at("write", &self.path);
         }
         files::write_atomically(&self.real, answer.as_bytes()).map(drop)
     }

@@ -20,16 +20,16 @@ use super::{Expect, Progress, Prompt, Reply};
 use crate::config::Config;
 use crate::config::settings::Settings;
 use crate::error::{Context, Error, Result};
-use crate::gate::{Gate, Permit};
+use crate::gate::{Gate, Permit, Ticket};
 use crate::home::{digests, durable};
 use crate::prompts::Prompts;
-use crate::sandbox::policy::{Mode, Policy};
+use crate::sandbox::policy::Policy;
 use crate::sandbox::{self, Running, Streams};
 use crate::text;
 
 /// Below this many parameters, a model does better with code blocks than with JSON calls.
 const SMALL_MODEL: u64 = 3_000_000_000;
-const CODE_BLOCK_TOKENS: u32 = 768;
+const CODE_BLOCK_TOKENS: u32 = 320;
 const REPLY_TOKENS: u32 = 8192;
 const LOG_BYTES: u64 = 16 * 1024;
 
@@ -67,12 +67,9 @@ impl Engine {
         durable::create_dir(&self.cache)?;
         let worker =
             sandbox::Worker { model: self.file.clone(), cache: self.cache.canonicalize().at("open", &self.cache)? };
-        let (model, cache) = match gate.policy.mode {
-            Mode::Unprotected => (worker.model.clone(), worker.cache.clone()),
-            _ => (sandbox::MODEL_PATH.into(), sandbox::TEMP_PATH.into()),
-        };
-        let permit = gate.admit("engine", None, worker)?.map_err(|denial| Error::new(denial.0))?;
-        let mut link = Link::open(permit, &gate.policy, self.settings.limits.reply_bytes).await?;
+        let permit = gate.admit(&Ticket::owners("engine"), worker).await?.map_err(|denial| Error::new(denial.0))?;
+        let (mut link, sandbox::Worker { model, cache }) =
+            Link::open(permit, &gate.policy, self.settings.limits.reply_bytes).await?;
 
         let cores =
             || std::thread::available_parallelism().map_or(1, |cores| cores.get().try_into().unwrap_or(u16::MAX));
@@ -122,17 +119,12 @@ struct Link {
 }
 
 impl Link {
-    async fn open(permit: Permit<sandbox::Worker>, policy: &Policy, limit: u64) -> Result<Self> {
+    async fn open(permit: Permit<sandbox::Worker>, policy: &Policy, limit: u64) -> Result<(Self, sandbox::Worker)> {
         let mut streams = Streams::default();
         let (input, output, errors) = (streams.pipe_input()?, streams.pipe_output()?, streams.pipe_errors()?);
-        let running = sandbox::start_worker(permit, policy, streams).await?;
-        Ok(Self {
-            _running: running,
-            input,
-            output: BufReader::new(output),
-            log: Some(tokio::spawn(read_log(errors))),
-            limit,
-        })
+        let (running, places) = sandbox::start_worker(permit, policy, streams).await?;
+        let log = Some(tokio::spawn(read_log(errors)));
+        Ok((Self { _running: running, input, output: BufReader::new(output), log, limit }, places))
     }
 
     async fn ask(&mut self, request: &Request) -> Result<Response> {

@@ -96,6 +96,7 @@ pub fn read(draft: &mut Draft, event: &Value) {
     let choice = &event["choices"][0];
     let delta = if choice["delta"].is_object() { &choice["delta"] } else { &choice["message"] };
     draft.reply.text.extend([text(&delta["content"]), text(&delta["refusal"])]);
+    draft.reply.text.extend(delta["content"].as_array().into_iter().flatten().map(|part| text(&part["text"])));
     match text(&delta[REASONING_FIELD]) {
         "" => draft.reply.reasoning.push_str(text(&delta["reasoning"])),
         reasoning => {
@@ -106,7 +107,7 @@ pub fn read(draft: &mut Draft, event: &Value) {
     delta["tool_calls"].as_array().into_iter().flatten().for_each(|part| read_call(draft, part));
     let reason = text(&choice["finish_reason"]);
     draft.complete |= !reason.is_empty();
-    draft.reply.cut_off |= reason == "length";
+    draft.reply.cut_off |= matches!(reason, "length" | "content_filter");
 }
 
 /// Servers may leave out the index or the id, or give several calls the same index.

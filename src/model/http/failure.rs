@@ -96,8 +96,12 @@ impl Failure {
 
     /// An error that arrives as an event, after status 200.
     pub fn in_stream(endpoint: &Endpoint, event: &Value) -> Option<Self> {
-        let details = [&event["error"], &event["response"]["error"]].into_iter().find(|error| !error.is_null());
-        let is_error = event["type"] == "error" || event["type"] == "response.failed";
+        let details = [&event["error"]["error"], &event["error"], &event["response"]["error"]]
+            .into_iter()
+            .find(|error| !error.is_null());
+        let is_error = event["choices"][0]["finish_reason"] == "error"
+            || event["type"] == "error"
+            || event["type"] == "response.failed";
         let details = details.or(is_error.then_some(event))?;
         let words = format!("{} {}", details["type"], details["code"]);
         let says = |parts: &[&str]| parts.iter().any(|part| words.contains(part));

@@ -87,7 +87,9 @@ fn read_block(draft: &mut Draft, slot: &Value, block: &Value) {
         "text" => draft.reply.text.push_str(text(&block["text"])),
         "thinking" | "redacted_thinking" => {
             draft.reply.reasoning.push_str(text(&block["thinking"]));
-            draft.reply.sealed_reasoning.push(block.clone());
+            let fields =
+                ["type", "thinking", "signature", "data"].into_iter().filter(|field| block[*field].is_string());
+            draft.reply.sealed_reasoning.push(fields.map(|field| (field, block[field].clone())).collect());
         }
         "tool_use" => {
             let Some(call) = draft.start_call(slot, text(&block["id"])) else { return };
@@ -119,7 +121,7 @@ fn read_delta(draft: &mut Draft, slot: &Value, delta: &Value) {
 fn read_stop(draft: &mut Draft, holder: &Value, usage: &Value) {
     let reason = text(&holder["stop_reason"]);
     draft.complete |= !reason.is_empty();
-    draft.reply.cut_off |= reason == "max_tokens";
+    draft.reply.cut_off |= matches!(reason, "max_tokens" | "refusal");
     read_usage(draft, usage);
 }
 

@@ -150,6 +150,10 @@ impl Server {
             draft.closed |= chunk.is_none();
         }
         match draft.complete {
+            true if draft.is_empty() && draft.reply.cut_off => Err(Failure::last(
+                Error::new("the server cut the reply off before it said anything")
+                    .hint("Raise `model_max_output_tokens`, or reword the request."),
+            )),
             true if draft.is_empty() => Err(Failure::last(Error::new("the model sent an empty reply").hint(
                 "The conversation may not fit its context window: load it with a larger one, or start a new session.",
             ))),

@@ -112,7 +112,9 @@ fn read_item(draft: &mut Draft, slot: &Value, item: &Value) {
         "reasoning" => {
             draft.reply.reasoning.extend([joined(&item["summary"], "\n\n"), joined(&item["content"], "\n\n")]);
             if item["encrypted_content"].is_string() {
-                let summary = if item["summary"].is_array() { item["summary"].clone() } else { json!([]) };
+                let parts = item["summary"].as_array().into_iter().flatten();
+                let summary: Value =
+                    parts.map(|part| json!({"type": "summary_text", "text": text(&part["text"])})).collect();
                 let sealed =
                     json!({"type": "reasoning", "summary": summary, "encrypted_content": item["encrypted_content"]});
                 draft.reply.sealed_reasoning.push(sealed);

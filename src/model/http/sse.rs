@@ -5,6 +5,7 @@ pub struct Parser {
     /// The line that is still arriving.
     line: Vec<u8>,
     data: String,
+    is_error: bool,
     after_carriage_return: bool,
     /// Set if the server ignored `stream` and sent one JSON document.
     whole_document: Option<bool>,
@@ -46,8 +47,18 @@ impl Parser {
         if let Some(data) = line.trim_start_matches('\u{feff}').strip_prefix("data:") {
             self.data.extend([data.strip_prefix(' ').unwrap_or(data), "\n"]);
         }
-        let data = line.is_empty().then(|| std::mem::take(&mut self.data))?;
-        Some(data.trim_end().to_owned()).filter(|data| !data.is_empty())
+        self.is_error |= line.strip_prefix("event:").is_some_and(|name| name.trim() == "error");
+        let (data, is_error) =
+            line.is_empty().then(|| (std::mem::take(&mut self.data), std::mem::take(&mut self.is_error)))?;
+        match data.trim_end() {
+            "" => None,
+            // Put in the shape that an unnamed error event has.
+            data if is_error => Some(
+                serde_json::json!({"error": serde_json::from_str(data).unwrap_or(serde_json::Value::from(data))})
+                    .to_string(),
+            ),
+            data => Some(data.to_owned()),
+        }
     }
 }
 

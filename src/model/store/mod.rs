@@ -32,9 +32,7 @@ const MANIFEST_VERSION: u32 = 1;
 
 /// The built-in catalogue under the owner's own entries.
 pub fn catalog(config: &Config) -> Result<BTreeMap<String, CatalogEntry>> {
-    let built_in = toml::from_str(include_str!("catalog.toml"));
-    let mut entries: BTreeMap<String, CatalogEntry> =
-        built_in.map_err(|cause| Error::new(format!("the built-in catalogue is invalid: {cause}")))?;
+    let mut entries: BTreeMap<String, CatalogEntry> = text::built_in(include_str!("catalog.toml"))?;
     entries.extend(config.settings.model_catalog.clone());
     Ok(entries)
 }

@@ -2,6 +2,8 @@
 //! Each launcher is a fork of this process, which is much quicker than starting the program again.
 
 use std::fs;
+use std::net::TcpListener;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{self, WaitOptions, getegid, geteuid};
@@ -9,16 +11,22 @@ use rustix::thread::UnshareFlags;
 
 use super::{Roles, launcher, os, reported};
 use crate::error::{Context, Result};
-use crate::sandbox::protocol::{self, Namespaces};
+use crate::sandbox::protocol::{self, Namespaces, PROXY_ADDRESS, Report};
 
 pub fn run(agent: UnixStream, roles: Roles) -> Result<u8> {
     let namespaces = protocol::receive(&agent)?;
     let entered = enter(namespaces);
+    if namespaces == Namespaces::UserAndProxy {
+        let listener = entered.as_ref().ok().and_then(|()| TcpListener::bind(PROXY_ADDRESS).ok());
+        protocol::send_descriptor(&agent, listener.as_ref().map(AsFd::as_fd))?;
+    }
     while let Ok(Some(control)) = protocol::receive_descriptor(&agent) {
         let control = UnixStream::from(control);
-        if let Ok(None) = reported(&control, entered.clone().and_then(|()| Ok(os::fork()?))) {
+        if let Err(error) = &entered {
+            protocol::send(&control, &Report::NoNamespaces(error.message().to_owned()))?;
+        } else if let Ok(None) = reported(&control, os::fork().map_err(Into::into)) {
             drop(agent);
-            return launcher::run(control, namespaces, roles);
+            return launcher::run(control, roles);
         }
         while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
     }
@@ -40,7 +48,7 @@ fn enter(namespaces: Namespaces) -> Result<()> {
     for (name, content) in files {
         fs::write(format!("/proc/self/{name}"), content).context("cannot use a user namespace")?;
     }
-    if namespaces == Namespaces::UserAndNetwork {
+    if namespaces != Namespaces::User {
         os::unshare(UnshareFlags::NEWNET).and_then(|()| os::raise_loopback()).context("cannot cut off the network")?;
     }
     Ok(())

@@ -5,15 +5,15 @@ use std::io::{ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 use rustix::stdio;
 
-use super::restrictions::Restrictions;
-use super::{Roles, reported};
+use super::{Roles, os, reported, restrictions};
 use crate::error::{Context, Error, Result};
-use crate::sandbox::protocol::{self, Job, Program, Report};
+use crate::sandbox::protocol::{self, Job, Program, Report, Restrictions};
 
-pub fn run(control: UnixStream, restrictions: Option<Restrictions>, roles: Roles) -> Result<u8> {
+pub fn run(control: UnixStream, restrictions: Option<&Restrictions>, roles: Roles) -> Result<u8> {
     let null = reported(&control, restrict(restrictions))?;
     protocol::send(&control, &Report::Ready)?;
 
@@ -30,11 +30,11 @@ pub fn run(control: UnixStream, restrictions: Option<Restrictions>, roles: Roles
 }
 
 /// Returns /dev/null. Through a descriptor opened outside, root could change the mode of the real one.
-fn restrict(restrictions: Option<Restrictions>) -> Result<OwnedFd> {
+fn restrict(restrictions: Option<&Restrictions>) -> Result<OwnedFd> {
     // A session of its own has no controlling terminal, so nothing can prompt on /dev/tty.
     rustix::process::setsid().context("cannot leave the terminal")?;
     let null = File::options().read(true).write(true).open("/dev/null").context("cannot open /dev/null")?;
-    restrictions.iter().try_for_each(Restrictions::apply).map(|()| null.into())
+    restrictions.into_iter().try_for_each(restrictions::apply).map(|()| null.into())
 }
 
 /// Returns only if the program cannot start, with the status that a shell would give.
@@ -48,8 +48,23 @@ fn become_program(argv: &[String], job: &Job) -> u8 {
     if let Err(error) = std::env::set_current_dir(&job.cwd).at("enter the folder", &job.cwd) {
         return fail(1, error);
     }
-    let mut command = std::process::Command::new(program);
-    let cause = command.args(arguments).env_clear().envs(job.environment.iter().cloned()).env("PWD", &job.cwd).exec();
+    let environment = job
+        .environment
+        .iter()
+        .filter(|(name, _)| name != "PWD")
+        .cloned()
+        .chain([("PWD".into(), job.cwd.clone().into())]);
+    let cause = match restrictions::forbid(&job.forbidden_calls) {
+        Err(error) => return fail(126, error),
+        Ok(None) => std::process::Command::new(program).args(arguments).env_clear().envs(environment).exec(),
+        Ok(Some(password)) => os::exec_with_password(&find_program(program, job), argv, environment, password),
+    };
     let status = if cause.kind() == ErrorKind::NotFound { 127 } else { 126 };
     fail(status, Error::from(cause).within(format_args!("cannot run {program}")))
+}
+
+fn find_program(name: &str, job: &Job) -> PathBuf {
+    let search = job.environment.iter().filter(|(variable, _)| variable == "PATH" && !name.contains('/'));
+    let mut candidates = search.flat_map(|(_, folders)| std::env::split_paths(folders)).map(|folder| folder.join(name));
+    candidates.find(|path| path.is_file()).unwrap_or_else(|| name.into())
 }

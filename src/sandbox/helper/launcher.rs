@@ -11,24 +11,21 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use super::restrictions::Restrictions;
 use super::{LAST_STAGE_ROLE, Roles, last_stage, mounts, os, reported};
 use crate::error::{Context, Error, Result};
 use crate::sandbox::layout::Layout;
-use crate::sandbox::protocol::{self, Launch, Namespaces, OWN_PROGRAM, Report};
+use crate::sandbox::protocol::{self, Launch, OWN_PROGRAM, Report, Restrictions};
 
-pub fn run(control: UnixStream, namespaces: Namespaces, roles: Roles) -> Result<u8> {
+pub fn run(control: UnixStream, roles: Roles) -> Result<u8> {
     let launch = protocol::receive(&control)?;
     let child = match &launch {
-        Launch::Confined(layout) => confine(layout),
-        Launch::Unprotected => adopt_orphans().and_then(|()| Ok(os::fork()?)),
+        Launch::Confined(layout, _) => confine(layout),
+        Launch::Weak(_) | Launch::Unprotected => adopt_orphans().and_then(|()| Ok(os::fork()?)),
     };
     let status = match (reported(&control, child)?, &launch) {
         (Some(child), _) => supervise(&control, child),
-        (None, Launch::Confined(layout)) => {
-            let restrictions = Restrictions::new(layout, namespaces == Namespaces::User);
-            return reported(&control, start_birdcage(&control, &restrictions));
-        }
+        (None, Launch::Confined(_, restrictions)) => return reported(&control, start_birdcage(&control, restrictions)),
+        (None, Launch::Weak(restrictions)) => return last_stage::run(control, Some(restrictions), roles),
         (None, Launch::Unprotected) => return last_stage::run(control, None, roles),
     };
     // With a PID namespace there are none: the kernel ends it whole before its first process can be reaped.

@@ -34,7 +34,7 @@ pub fn run(arguments: &[String], roles: Roles) -> Option<u8> {
     let outcome = match arguments {
         [role, descriptor] if role == HOLDER_ROLE => holder::run(adopt(descriptor)?, roles),
         [role, descriptor, restrictions] if role == LAST_STAGE_ROLE => {
-            last_stage::run(adopt(descriptor)?, Some(serde_json::from_str(restrictions).ok()?), roles)
+            last_stage::run(adopt(descriptor)?, Some(&serde_json::from_str(restrictions).ok()?), roles)
         }
         _ => return None,
     };

@@ -10,6 +10,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 
 use super::os;
+use crate::config::settings::Access;
 use crate::error::{Context, Result};
 use crate::sandbox::layout::Layout;
 use crate::sandbox::protocol::{MODEL_PATH, SHARED_MEMORY_PATH, TEMP_PATH};
@@ -36,16 +37,14 @@ pub fn apply(layout: &Layout) -> Result<()> {
     }
 
     // Copy every source first, while it is still in sight and still writable.
-    let copy_all =
-        |paths: &mut dyn Iterator<Item = &PathBuf>| paths.map(|path| Tree::copy(path)).collect::<Result<Vec<_>>>();
     let temp = layout.private_temp.as_deref().map(Tree::copy).transpose()?;
     let model = layout.model.as_deref().map(Tree::copy).transpose()?;
-    let kept = copy_all(&mut layout.kept_in_temp.iter())?;
-    let writable = copy_all(&mut layout.writable.iter().filter(|path| *path != root))?;
-    let readable = copy_all(&mut layout.readable.iter())?;
+    let granted =
+        layout.access.iter().map(|(path, access)| Ok((Tree::copy(path)?, *access))).collect::<Result<Vec<_>>>()?;
+    let readable = layout.readable.iter().map(|path| Tree::copy(path)).collect::<Result<Vec<_>>>()?;
     let devices: Vec<Tree> = DEVICES.iter().filter_map(|name| Tree::copy(&Path::new("/dev").join(name)).ok()).collect();
 
-    if layout.writable.contains(root) {
+    if layout.root_writable {
         // Root may change the kernel's settings there by ownership alone.
         let _ = os::set_read_only(CWD, "/sys".as_ref(), true, true);
     } else {
@@ -63,27 +62,23 @@ pub fn apply(layout: &Layout) -> Result<()> {
     if let Some(model) = model {
         model.read_only()?.attach_new(MODEL_PATH.as_ref())?;
     }
-    for tree in kept {
-        let path = tree.path.clone();
-        tree.read_only()?.attach_new(&path)?;
+    let mut covers = vec![PathBuf::from("/dev")];
+    for (tree, access) in granted {
+        match access {
+            Access::Write => tree.put_in_place()?,
+            Access::Read => tree.read_only()?.put_in_place()?,
+            Access::Deny => covers.extend(tree.cover()?),
+        }
     }
-    writable.into_iter().try_for_each(Tree::put_back)?;
     layout.pinned.iter().try_for_each(|path| Tree::copy(path)?.put_back())?;
     layout.read_only.iter().try_for_each(|path| Tree::copy(path)?.read_only()?.put_back())?;
-    hide(layout, readable)
-}
-
-fn hide(layout: &Layout, readable: Vec<Tree>) -> Result<()> {
-    let (folders, files): (Vec<_>, Vec<_>) = layout.hidden.iter().partition(|path| path.is_dir());
-    files.into_iter().try_for_each(|path| Tree::copy(EMPTY_FILE.as_ref())?.read_only()?.attach(path))?;
-    folders.iter().try_for_each(|path| tmpfs(path, c"mode=755,size=64k").at("hide", path))?;
-    for tree in readable {
-        let path = tree.path.clone();
-        fs::create_dir_all(&path).at("show", &path)?;
-        tree.read_only()?.put_back()?;
+    for path in &layout.hidden {
+        covers.extend(Tree::copy(path)?.cover()?);
     }
-    let sealed = folders.into_iter().map(PathBuf::as_path).chain([Path::new("/dev")]);
-    sealed.into_iter().try_for_each(|path| os::set_read_only(CWD, path, true, false).at("protect", path))
+    readable.into_iter().try_for_each(|tree| tree.read_only()?.put_in_place())?;
+    // Only now, since places to mount on had to be made in them. One inside a later cover is gone.
+    let mut in_sight = covers.iter().filter(|path| path.exists());
+    in_sight.try_for_each(|path| os::set_read_only(CWD, path, true, false).at("protect", path))
 }
 
 /// Read-only mounts do not stop writes to a device, so the disks must not be there at all.
@@ -149,13 +144,33 @@ impl Tree {
         open_exact(path).and_then(|place| mount::move_mount(&self.handle, "", place, "", flags)).at("mount on", path)
     }
 
+    fn is_folder(&self) -> Result<bool> {
+        Ok(FileType::from_raw_mode(rustix::fs::fstat(&self.handle)?.st_mode).is_dir())
+    }
+
+    /// Makes the place too, where a cover or the private `/tmp` has taken it away.
+    fn make_place(&self, path: &Path) -> Result<()> {
+        fs::create_dir_all(path.parent().unwrap_or(path)).and(make_place(path, self.is_folder()?)).at("create", path)
+    }
+
     fn attach_new(&self, path: &Path) -> Result<()> {
-        let is_folder = FileType::from_raw_mode(rustix::fs::fstat(&self.handle)?.st_mode).is_dir();
-        make_place(path, is_folder).at("create", path)?;
-        self.attach(path)
+        self.make_place(path).and_then(|()| self.attach(path))
+    }
+
+    fn put_in_place(self) -> Result<()> {
+        self.attach_new(&self.path)
     }
 
     fn put_back(self) -> Result<()> {
         self.attach(&self.path)
+    }
+
+    /// Puts something empty where this is. A folder's path is returned, since that cover is still writable.
+    fn cover(self) -> Result<Option<PathBuf>> {
+        self.make_place(&self.path)?;
+        if !self.is_folder()? {
+            return Self::copy(EMPTY_FILE.as_ref())?.read_only()?.attach(&self.path).map(|()| None);
+        }
+        tmpfs(&self.path, c"mode=755,size=64k").at("hide", &self.path).map(|()| Some(self.path))
     }
 }

@@ -1,7 +1,7 @@
 //! The system calls that have no safe wrapper. All `unsafe` in the sandbox is here.
 #![expect(unsafe_code)]
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -73,4 +73,32 @@ pub fn landlock_version() -> libc::c_long {
     const ASK_FOR_VERSION: libc::c_uint = 1;
     // SAFETY: with this flag the call reads no memory.
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_FOR_VERSION) }.max(0)
+}
+
+/// Starts a program past a filter that lets `execve` through only with `password` as a fourth argument,
+/// which the kernel ignores. The new program's memory no longer holds it. Returns only on failure.
+pub fn exec_with_password(
+    program: &Path,
+    argv: &[String],
+    environment: impl Iterator<Item = (OsString, OsString)>,
+    password: u64,
+) -> io::Error {
+    let attempt = || {
+        let program = CString::new(program.as_os_str().as_bytes())?;
+        let arguments: Vec<CString> = argv.iter().map(|word| CString::new(word.as_str())).collect::<Result<_, _>>()?;
+        let variables =
+            environment.map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
+        let variables: Vec<CString> = variables.collect::<Result<_, _>>()?;
+        let pointers = |strings: &[CString]| {
+            strings.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>()
+        };
+        let (argv, envp) = (pointers(&arguments), pointers(&variables));
+        // SAFETY: both lists end in a null pointer, and every string outlives the call. Rust ignores
+        // SIGPIPE, which the program must not inherit, and restoring a default runs no code of ours.
+        checked(unsafe {
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+            libc::syscall(libc::SYS_execve, program.as_ptr(), argv.as_ptr(), envp.as_ptr(), password)
+        })
+    };
+    attempt().err().unwrap_or_else(|| io::ErrorKind::Other.into())
 }

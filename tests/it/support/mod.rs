@@ -255,6 +255,16 @@ pub fn skipped(why: &str) {
     writeln!(std::io::stderr(), "\nSKIPPED {test}: {why}").unwrap();
 }
 
+/// Looks along the tester's own PATH. If it is not there, says that the test is skipped.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let found =
+        std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.exists());
+    found.or_else(|| {
+        skipped(&format!("{name} is not installed"));
+        None
+    })
+}
+
 /// Whether a program is installed. If not, says that the test is skipped.
 pub fn has_program(name: &str) -> bool {
     let found = ["/usr/local/bin", "/usr/bin", "/bin"].iter().any(|folder| Path::new(folder).join(name).exists());
@@ -262,4 +272,25 @@ pub fn has_program(name: &str) -> bool {
         skipped(&format!("{name} is not installed"));
     }
     found
+}
+
+impl World {
+    /// Runs `script` as the root of throwaway user and mount namespaces, with `$I` naming the binary.
+    pub fn in_namespace(&self, script: &str) -> Run {
+        self.program("unshare").args(["-rm", "bash", "-ec", script]).env("I", BINARY).finish()
+    }
+
+    pub fn add_config(&self, source: &str) {
+        let path = self.home.join("config.toml");
+        let before = fs::read_to_string(&path).unwrap_or_default();
+        // Top-level keys must come before any table.
+        self.put(
+            path,
+            if source.starts_with('[') {
+                format!("{before}\n{source}\n")
+            } else {
+                source.replacen("\n[", &format!("\n{before}\n["), 1)
+            },
+        );
+    }
 }

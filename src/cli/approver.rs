@@ -1,0 +1,82 @@
+//! Asks the person at the terminal.
+
+use std::io::{self, IsTerminal};
+use std::pin::Pin;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios::{QueueSelector, tcflush};
+
+use super::console;
+use crate::cancel::Cancel;
+use crate::gate::approval::{Answer, Approver, Question};
+
+const KEY_INTERVAL: Duration = Duration::from_millis(20);
+/// A longer run of blanks could push part of a command out of sight.
+const MOST_BLANKS: usize = 24;
+
+pub struct Terminal(Cancel);
+
+impl Terminal {
+    /// Commands never hold this terminal, so only a person can answer.
+    pub fn if_present(cancel: &Cancel) -> Option<Box<dyn Approver>> {
+        (io::stdin().is_terminal() && io::stderr().is_terminal()).then(|| Box::new(Self(cancel.clone())) as _)
+    }
+}
+
+impl Approver for Terminal {
+    fn who(&self) -> String {
+        let name = std::env::var("USER").map(|name| format!("{name}, ")).unwrap_or_default();
+        format!("the user at the terminal ({name}uid {})", rustix::process::getuid().as_raw())
+    }
+
+    fn ask<'a>(&'a mut self, question: &'a Question) -> Pin<Box<dyn Future<Output = Answer> + 'a>> {
+        Box::pin(async move {
+            console::note(&describe(question));
+            loop {
+                // What was typed before the question was shown is not an answer to it.
+                let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+                console::raw_note(if question.rules.is_empty() { "Allow? [y/a/N] " } else { "Allow? [y/a/p/N] " });
+                match self.0.or(read_line()).await.unwrap_or_default().trim().to_lowercase().as_str() {
+                    "y" | "yes" => return Answer::Once,
+                    "a" => return Answer::Session,
+                    "p" if !question.rules.is_empty() => return Answer::Always,
+                    "" | "n" | "no" | "d" => return Answer::No,
+                    _ => {}
+                }
+            }
+        })
+    }
+}
+
+fn describe(question: &Question) -> String {
+    let mut lines = vec!["Approval needed".to_owned()];
+    lines.extend(shorten_blanks(&question.subject).lines().map(|line| format!("  | {line}")));
+    lines.extend(question.reasons.iter().map(|reason| format!("  Why: {}", reason.replace('\n', "\\n"))));
+    lines.push("  y: this once   a: for the rest of this run   n: no".into());
+    lines.extend(question.rules.iter().map(|rule| format!("  p: always, by saving {rule}")));
+    lines.join("\n")
+}
+
+fn shorten_blanks(text: &str) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    let runs = characters.chunk_by(|a, b| a.is_whitespace() == b.is_whitespace());
+    runs.map(|run| match run[0].is_whitespace() && run.len() > MOST_BLANKS {
+        true => format!(" [{} blanks]{}", run.len(), if run.contains(&'\n') { "\n" } else { " " }),
+        false => run.iter().collect(),
+    })
+    .collect()
+}
+
+/// Polls, so that background commands and the proxy keep going meanwhile.
+async fn read_line() -> String {
+    let (stdin, mut line) = (io::stdin(), [0; 256]);
+    while matches!(
+        poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default())),
+        Ok(0) | Err(rustix::io::Errno::INTR)
+    ) {
+        tokio::time::sleep(KEY_INTERVAL).await;
+    }
+    let length = rustix::io::read(&stdin, &mut line[..]).unwrap_or(0);
+    String::from_utf8_lossy(&line[..length]).into_owned()
+}

@@ -1,0 +1,206 @@
+//! Hooks as the owner writes them, in `hooks.json` or a `[hooks]` table.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::home;
+use crate::rules::script::Script;
+use crate::rules::wrappers::{SHELLS, program_name};
+
+/// Programs whose first operand is a script, besides the shells.
+const INTERPRETERS: [&str; 9] = [".", "source", "python", "node", "deno", "bun", "ruby", "perl", "php"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Event {
+    SessionStart,
+    UserPromptSubmit,
+    PreToolUse,
+    PermissionRequest,
+    PostToolUse,
+    PreCompact,
+    PostCompact,
+    SubagentStart,
+    SubagentStop,
+    Stop,
+    SessionEnd,
+}
+
+impl Event {
+    /// Whether what it guards must not happen when the hook fails.
+    pub fn is_gating(self) -> bool {
+        matches!(self, Self::UserPromptSubmit | Self::PreToolUse | Self::PermissionRequest)
+    }
+
+    fn snake_case(self) -> String {
+        let name = format!("{self:?}");
+        let spaced =
+            name.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]));
+        spaced.skip(1).collect()
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Hook {
+    pub event: Event,
+    pub matcher: String,
+    pub command: String,
+    pub timeout_seconds: u64,
+    /// It is not waited for, so it decides nothing.
+    pub background: bool,
+    /// Upstream's key for it under `[hooks.state]`: `FILE:event:GROUP:INDEX`.
+    pub origin: String,
+    /// The files that its command runs.
+    pub scripts: Vec<PathBuf>,
+    #[serde(skip)]
+    pattern: Option<regex::Regex>,
+}
+
+impl Hook {
+    pub fn matches(&self, subjects: &[&str]) -> bool {
+        let fits = |subject: &&str| match &self.pattern {
+            Some(pattern) => pattern.is_match(subject),
+            None => self.matcher.split('|').any(|name| name == *subject),
+        };
+        subjects.is_empty() || matches!(self.matcher.as_str(), "" | "*") || subjects.iter().any(fits)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Group {
+    matcher: Option<String>,
+    hooks: Vec<Handler>,
+}
+
+#[derive(Deserialize)]
+struct Handler {
+    r#type: String,
+    command: Option<String>,
+    timeout: Option<u64>,
+    #[serde(default)]
+    r#async: bool,
+}
+
+/// Where relative names and the usual variables in a command lead.
+pub struct Places<'a> {
+    pub cwd: &'a Path,
+    pub project_root: &'a Path,
+}
+
+pub fn from_json(path: &Path, source: &str, places: &Places<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hook>> {
+    let parsed: Value = serde_json::from_str(source).map_err(|cause| invalid(path, &cause))?;
+    match parsed.get("hooks") {
+        None if parsed.as_object().is_some_and(serde_json::Map::is_empty) => Ok(Vec::new()),
+        None => Err(invalid(path, &"the events must be inside \"hooks\"")),
+        Some(table) => from_table(path, table, places, warnings),
+    }
+}
+
+pub fn from_table(path: &Path, table: &Value, places: &Places<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hook>> {
+    let events = table.as_object().ok_or_else(|| invalid(path, &"`hooks` must be a table"))?;
+    let mut hooks = Vec::new();
+    for (name, groups) in events.iter().filter(|(name, _)| *name != "state") {
+        let event = Event::deserialize(Value::from(name.as_str())).map_err(|cause| invalid(path, &cause))?;
+        let groups: Vec<Group> =
+            serde_path_to_error::deserialize(groups).map_err(|cause| invalid(path, &format_args!("{name}{cause}")))?;
+        for (group_number, group) in groups.into_iter().enumerate() {
+            let matcher = group.matcher.unwrap_or_default();
+            let is_list = matcher == "*" || matcher.chars().all(|c| c.is_ascii_alphanumeric() || "_|".contains(c));
+            let pattern = (!is_list).then(|| regex::Regex::new(&matcher)).transpose();
+            let pattern = pattern
+                .map_err(|_| invalid(path, &format_args!("the matcher `{matcher}` is not a regular expression")))?;
+            for (number, handler) in group.hooks.into_iter().enumerate() {
+                let origin = format!("{}:{}:{group_number}:{number}", path.display(), event.snake_case());
+                if handler.r#type != "command" {
+                    warnings.push(format!("{origin}: a hook of type `{}` is skipped", handler.r#type));
+                    continue;
+                }
+                let command =
+                    handler.command.ok_or_else(|| invalid(path, &format_args!("a {name} hook has no command")))?;
+                let (usual, most) = if event == Event::SessionEnd { (1, 3) } else { (600, u64::MAX) };
+                hooks.push(Hook {
+                    event,
+                    matcher: matcher.clone(),
+                    pattern: pattern.clone(),
+                    scripts: scripts(&command, places),
+                    command,
+                    timeout_seconds: handler.timeout.unwrap_or(usual).clamp(1, most),
+                    background: handler.r#async,
+                    origin,
+                });
+            }
+        }
+    }
+    Ok(hooks)
+}
+
+fn invalid(path: &Path, problem: &dyn std::fmt::Display) -> Error {
+    Error::new(format!("{}: invalid hooks: {problem}", path.display()))
+        .hint("Correct it. Nothing runs while a hook file has an error.")
+}
+
+fn scripts(command: &str, places: &Places<'_>) -> Vec<PathBuf> {
+    // Stand-ins first, since a real folder's name might need quoting.
+    let bases = [
+        (
+            &["$(git rev-parse --show-toplevel)", "${CLAUDE_PROJECT_DIR}", "$CLAUDE_PROJECT_DIR"][..],
+            "/@root",
+            places.project_root.to_owned(),
+        ),
+        (&["${PWD}", "$PWD", "$(pwd)"], "/@cwd", places.cwd.to_owned()),
+        (&["${HOME}", "$HOME"], "/@home", home::user_home().unwrap_or_default()),
+        (
+            &["${INTERPRETER_HOME}", "$INTERPRETER_HOME"],
+            "/@own",
+            std::env::var_os("INTERPRETER_HOME").unwrap_or_default().into(),
+        ),
+    ];
+    let spelled = bases.iter().flat_map(|(forms, stand_in, _)| forms.iter().map(move |form| (form, stand_in)));
+    let command = spelled.fold(command.to_owned(), |command, (form, stand_in)| command.replace(form, stand_in));
+    let locate = |name: &str| {
+        let based =
+            bases.iter().find_map(|(_, stand_in, base)| Some(base.join(Path::new(name).strip_prefix(stand_in).ok()?)));
+        based.unwrap_or_else(|| home::resolve(Path::new(name), places.cwd))
+    };
+    let mut scripts = Vec::new();
+    for command in Script::parse(&command).commands {
+        let mut words = command.words.iter().map_while(Option::as_deref);
+        let Some(program) = words.next() else { continue };
+        let family =
+            program_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || (c == '.' && program != "."));
+        if SHELLS.contains(&family) || INTERPRETERS.contains(&family) {
+            let inline = |word: &str| {
+                word.starts_with('-')
+                    && !word.starts_with("--")
+                    && word.ends_with(['c', 'e', 'm'])
+                    && !(word.ends_with('e') && SHELLS.contains(&family))
+            };
+            scripts.extend(
+                words
+                    .take_while(|word| !inline(word))
+                    .find(|word| !word.starts_with('-') && *word != "run")
+                    .map(locate),
+            );
+        }
+        if program.contains('/') && !["/bin/", "/usr/", "/nix/store/"].iter().any(|system| program.starts_with(system))
+        {
+            scripts.push(locate(program));
+        }
+    }
+    scripts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_files_that_a_command_runs_are_found() {
+        let places = Places { cwd: Path::new("/my p/sub"), project_root: Path::new("/my p") };
+        let command = r#"./a.sh x | tee -a log; /usr/bin/python3.11 -u "$(git rev-parse --show-toplevel)/b.py" data; sh -c 'node c.js'; python3 -c pass"#;
+        assert_eq!(scripts(command, &places), ["/my p/sub/a.sh", "/my p/b.py", "/my p/sub/c.js"].map(PathBuf::from));
+    }
+}

@@ -1,0 +1,178 @@
+//! An administrator's requirements, which no flag, variable, profile or project can override.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::check;
+use super::settings::{Limits, PermissionProfile, SandboxMode};
+use super::tree::{Layer, Tree, key};
+use crate::error::{Error, Result};
+use crate::rules::hosts::{self, HostRule};
+use crate::rules::{Decision, PrefixRule, Rules};
+use crate::text;
+
+/// The first that exists is used. No variable moves them.
+const FILES: [&str; 2] = ["/etc/openinterpreter/requirements.toml", "/etc/codex/requirements.toml"];
+
+/// An unknown key is an error, since it may be a restriction that would go unenforced.
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Managed {
+    /// `None` where there is no managed policy.
+    #[serde(skip_deserializing)]
+    pub file: Option<PathBuf>,
+    pub allowed_approval_policies: Option<Vec<String>>,
+    pub allowed_sandbox_modes: Option<Vec<SandboxMode>>,
+    pub allowed_permission_profiles: Option<BTreeMap<String, bool>>,
+    pub default_permissions: Option<String>,
+    pub allowed_providers: Option<Vec<String>>,
+    pub allowed_hosts: Option<Vec<String>>,
+    pub allow_unprotected: bool,
+    pub allow_weak_sandbox: bool,
+    pub allow_managed_hooks_only: bool,
+    pub require_record: bool,
+    pub forbidden_syscalls: Vec<String>,
+    pub features: BTreeMap<String, bool>,
+    pub permissions: Permissions,
+    pub hooks: Option<Value>,
+    experimental_network: NetworkLists,
+    rules: RuleTable,
+    // These restrict features that this version does not have, so they hold already.
+    allowed_approvals_reviewers: Option<Value>,
+    allowed_web_search_modes: Option<Value>,
+    allowed_login_methods: Option<Value>,
+    mcp_servers: Option<Value>,
+    plugins: Option<Value>,
+    #[serde(skip)]
+    tree: Tree,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+pub struct Permissions {
+    #[serde(default)]
+    pub filesystem: DeniedReads,
+    #[serde(flatten)]
+    pub profiles: BTreeMap<String, PermissionProfile>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DeniedReads {
+    pub deny_read: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+struct NetworkLists {
+    enabled: Option<bool>,
+    allowed_domains: Option<Vec<String>>,
+    denied_domains: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+struct RuleTable {
+    prefix_rules: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    pattern: Vec<Token>,
+    decision: Decision,
+    justification: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Token {
+    #[serde(rename = "token")]
+    One(String),
+    AnyOf(Vec<String>),
+}
+
+impl Managed {
+    pub fn load() -> Result<Self> {
+        for path in FILES.map(Path::new) {
+            if let Some(source) = text::read_settings(path, Limits::default().config_bytes)? {
+                let parsed =
+                    Tree::parse(&source, Layer::Managed, Some(path)).and_then(|tree| Ok((check::typed(&tree)?, tree)));
+                let (managed, tree) = parsed.map_err(|error| error.hint("Ask your administrator to correct it."))?;
+                return Ok(Self { file: Some(path.into()), tree, ..managed });
+            }
+        }
+        Ok(Self::default())
+    }
+
+    pub fn origin(&self, name: &str) -> String {
+        self.tree.origin(&key(name)).to_string()
+    }
+
+    pub fn refusal(&self, what: impl std::fmt::Display, name: &str) -> Error {
+        let place = match (self.tree.under(&key(name)).next(), &self.file) {
+            (None, Some(file)) => file.display().to_string(),
+            _ => self.origin(name),
+        };
+        Error::new(format!("managed policy does not allow {what} (`{name}` in {place})"))
+            .hint("See what it allows with `interpreter policy show`, or ask your administrator.")
+    }
+
+    /// Refuses `value` if there is a list and it is not on it.
+    pub fn check_listed(&self, list: Option<&Vec<String>>, value: &str, name: &str) -> Result<()> {
+        match list {
+            Some(list) if !list.iter().any(|allowed| allowed == value) => {
+                Err(self.refusal(format_args!("`{value}`"), name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn allows_mode(&self, mode: SandboxMode) -> bool {
+        self.allowed_sandbox_modes.as_ref().is_none_or(|modes| modes.contains(&mode))
+    }
+
+    pub fn allows_profile(&self, name: &str) -> bool {
+        self.allowed_permission_profiles.as_ref().is_none_or(|profiles| profiles.get(name) == Some(&true))
+    }
+
+    /// The hosts that commands can be allowed to reach.
+    pub fn host_ceiling(&self) -> Option<Vec<HostRule>> {
+        let network = &self.experimental_network;
+        let patterns = self.allowed_hosts.as_ref().or(network.allowed_domains.as_ref());
+        let patterns = if network.enabled == Some(false) { &[][..] } else { patterns? };
+        Some(patterns.iter().map(|pattern| HostRule::new(pattern, true, self.origin("allowed_hosts"))).collect())
+    }
+
+    /// For the agent's own connections.
+    pub fn check_host(&self, host: &str) -> Result<()> {
+        let listed = |patterns: &Vec<String>| {
+            hosts::normalize(host)
+                .is_some_and(|host| patterns.iter().any(|pattern| HostRule::new(pattern, true, "").matches(&host)))
+        };
+        if self.allowed_hosts.as_ref().is_none_or(listed) {
+            Ok(())
+        } else {
+            Err(self.refusal(format_args!("a connection to {host}"), "allowed_hosts"))
+        }
+    }
+
+    pub fn rules(&self) -> Result<Rules> {
+        let prefixes = self.rules.prefix_rules.iter().cloned().map(|Rule { pattern, decision, justification }| {
+            let words = pattern.into_iter().map(|token| match token {
+                Token::One(word) => vec![word],
+                Token::AnyOf(words) => words,
+            });
+            let origin = self.origin("rules.prefix_rules");
+            PrefixRule::new(words.collect(), decision, justification, origin.clone())
+                .map_err(|error| error.within(origin))
+        });
+        let denied = self.experimental_network.denied_domains.iter();
+        let hosts = denied
+            .map(|pattern| HostRule::new(pattern, false, self.origin("experimental_network.denied_domains")))
+            .collect();
+        Ok(Rules { prefixes: prefixes.collect::<Result<_>>()?, hosts, ..Rules::default() })
+    }
+}

@@ -1,0 +1,87 @@
+//! What the gate needs to know about each kind of action.
+
+use serde::Serialize;
+
+use crate::files::{self, Operation};
+use crate::rules::script::Script;
+use crate::sandbox;
+use crate::sandbox::policy::{Policy, Refusal};
+
+pub trait Action: Serialize {
+    /// All that it will do, for someone who must approve it.
+    fn subject(&self) -> String;
+
+    /// What the policy has against it. Whatever passes is still confined by the kernel.
+    fn refusal(&self, _policy: &Policy) -> Option<Refusal> {
+        None
+    }
+
+    /// What the rules judge.
+    fn script(&self) -> Option<Script> {
+        None
+    }
+
+    fn edits(&self) -> bool {
+        false
+    }
+}
+
+impl Action for sandbox::Worker {
+    fn subject(&self) -> String {
+        format!("load {}", self.model.display())
+    }
+}
+
+impl Action for sandbox::Command {
+    fn subject(&self) -> String {
+        let line = match self.argv.as_slice() {
+            [_, flag, script] if flag == "-c" => script.clone(),
+            argv => argv.join(" "),
+        };
+        format!("in {}:\n{line}", self.cwd.display())
+    }
+
+    fn refusal(&self, policy: &Policy) -> Option<Refusal> {
+        policy.refuse_read(&self.cwd)
+    }
+
+    fn script(&self) -> Option<Script> {
+        Some(Script::of_argv(&self.argv))
+    }
+}
+
+/// The command may be a shell, so what is typed into it is judged as a script.
+impl Action for sandbox::Input {
+    fn subject(&self) -> String {
+        format!("type into command {}:\n{}{}", self.session_id, self.typed_before, self.chars)
+    }
+
+    fn script(&self) -> Option<Script> {
+        Some(Script::parse(&format!("{}{}", self.typed_before, self.text())))
+    }
+}
+
+impl Action for files::Request {
+    fn subject(&self) -> String {
+        let path = sandbox::real_path(&self.path);
+        match &self.operation {
+            Operation::Read { .. } => format!("read {}", path.display()),
+            Operation::Write { content, .. } => format!("write {} with:\n{content}", path.display()),
+            Operation::Edit { old, new, replace_all } => {
+                format!(
+                    "in {}, replace {}:\n{old}\nwith:\n{new}",
+                    path.display(),
+                    if *replace_all { "every" } else { "this" }
+                )
+            }
+        }
+    }
+
+    fn refusal(&self, policy: &Policy) -> Option<Refusal> {
+        if self.edits() { policy.refuse_write(&self.path) } else { policy.refuse_read(&self.path) }
+    }
+
+    fn edits(&self) -> bool {
+        !matches!(self.operation, Operation::Read { .. })
+    }
+}

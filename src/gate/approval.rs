@@ -1,0 +1,258 @@
+//! Puts a question to the owner, records the answer and who gave it, and grants no more than was asked.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::pin::Pin;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Gate, Ticket};
+use crate::config::Config;
+use crate::config::hooks::Event;
+use crate::config::settings::{Access, ApprovalPolicy, TrustLevel};
+use crate::error::Result;
+use crate::home::{Home, durable};
+use crate::ledger::Kind;
+use crate::rules::hosts::{HostRule, HostVerdict};
+use crate::rules::{Caution, Decision, Finding, PrefixRule};
+use crate::sandbox::policy::{Entry, Grant, Policy};
+use crate::text;
+
+const APPROVED: &str = "an approval in this run";
+
+pub struct Question {
+    /// All that will run or change.
+    pub subject: String,
+    /// Why it is asked, and what a yes grants.
+    pub reasons: Vec<String>,
+    /// The rules that "always" would save. With none, that answer is not offered.
+    pub rules: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    No,
+    Once,
+    Session,
+    Always,
+}
+
+/// A person. A model is never one.
+pub trait Approver {
+    /// For the record.
+    fn who(&self) -> String;
+
+    fn ask<'a>(&'a mut self, question: &'a Question) -> Pin<Box<dyn Future<Output = Answer> + 'a>>;
+}
+
+pub struct Approvals {
+    pub policy: ApprovalPolicy,
+    approver: Option<Box<dyn Approver>>,
+    asks_before_destruction: bool,
+    home: Home,
+    /// Actions approved for the session that no rule could describe.
+    settled: HashSet<String>,
+    /// Grants to take back when the call ends, each with the entry that it displaced.
+    for_this_call: Vec<(Grant, Option<Entry>)>,
+}
+
+/// The approval policy of an unattended run: `never`, unless the owner or an administrator says otherwise.
+pub fn policy(config: &Config) -> Result<ApprovalPolicy> {
+    let (managed, allowed) = (&config.managed, config.managed.allowed_approval_policies.as_ref());
+    let check = |policy: ApprovalPolicy| {
+        managed.check_listed(allowed, policy.name(), "allowed_approval_policies").map(|()| policy)
+    };
+    if let Some(chosen) = config.settings.approval_policy {
+        return check(chosen);
+    }
+    let when_asking = if config.project.level == Some(TrustLevel::Untrusted) {
+        ApprovalPolicy::Untrusted
+    } else {
+        ApprovalPolicy::OnRequest
+    };
+    check(ApprovalPolicy::Never).or_else(|_| check(when_asking)).or_else(|_| check(ApprovalPolicy::Untrusted))
+}
+
+pub fn caution(approval: ApprovalPolicy, policy: &Policy, attended: bool) -> Caution {
+    // With nobody to ask, a forced `rm` is left to the sandbox, or no build could clean up after itself.
+    let destructive = attended && approval != ApprovalPolicy::Never && policy.checks.destructive_commands;
+    Caution { all_but_readers: approval == ApprovalPolicy::Untrusted, destructive }
+}
+
+impl Approvals {
+    pub(super) fn new(config: &Config, policy: &Policy, approver: Option<Box<dyn Approver>>) -> Result<Self> {
+        let approval = self::policy(config)?;
+        Ok(Self {
+            policy: approval,
+            asks_before_destruction: caution(approval, policy, approver.is_some()).destructive,
+            approver,
+            home: config.home.clone(),
+            settled: HashSet::new(),
+            for_this_call: Vec::new(),
+        })
+    }
+
+    pub(super) fn caution(&self) -> Caution {
+        Caution { all_but_readers: self.policy == ApprovalPolicy::Untrusted, destructive: self.asks_before_destruction }
+    }
+
+    fn may_ask(&self, about_grant: bool) -> bool {
+        match self.policy {
+            ApprovalPolicy::Never => false,
+            ApprovalPolicy::Granular { sandbox_approval, rules, .. } => {
+                if about_grant {
+                    sandbox_approval
+                } else {
+                    rules
+                }
+            }
+            ApprovalPolicy::Untrusted | ApprovalPolicy::OnRequest => true,
+        }
+    }
+}
+
+impl Gate {
+    /// Asks whether an action may run despite `doubts`. It stays confined either way.
+    pub(super) async fn settle(
+        &mut self,
+        ticket: &Ticket,
+        subject: &str,
+        doubts: &[Finding],
+    ) -> Result<Result<(), String>> {
+        if self.approvals.settled.contains(subject) {
+            return Ok(Ok(()));
+        }
+        let prefixes: Option<Vec<&Vec<String>>> = doubts.iter().map(|doubt| doubt.settled_by.as_ref()).collect();
+        let rules = prefixes
+            .iter()
+            .flatten()
+            .map(|words| format!("prefix_rule(pattern={}, decision=\"allow\")", json!(words)))
+            .collect();
+        let reasons: Vec<String> =
+            doubts.iter().map(|doubt| format!("`{}`: {}", text::summary(&doubt.command, 200), doubt.reason)).collect();
+        let question = Question { subject: subject.into(), reasons, rules };
+        let (answer, by) = self
+            .put(
+                ticket,
+                &question,
+                self.approvals.may_ask(false),
+                self.approvals.home.root().join("rules/default.rules"),
+            )
+            .await?;
+        match (answer, prefixes) {
+            (Answer::No, _) => {
+                let advice = question
+                    .rules
+                    .first()
+                    .map(|rule| format!("; the user can allow it with the rule {rule}"))
+                    .unwrap_or_default();
+                return Ok(Err(format!(
+                    "it needs approval ({}), and the answer from {by} was no{advice}",
+                    question.reasons.join("; ")
+                )));
+            }
+            (Answer::Always, Some(prefixes)) => {
+                let rule = |words: &Vec<String>| {
+                    PrefixRule::new(
+                        words.iter().map(|word| vec![word.clone()]).collect(),
+                        Decision::Allow,
+                        None,
+                        APPROVED.into(),
+                    )
+                };
+                self.rules.prefixes.extend(prefixes.into_iter().map(rule).collect::<Result<Vec<_>>>()?);
+            }
+            (Answer::Once, _) => {}
+            _ => drop(self.approvals.settled.insert(subject.into())),
+        }
+        Ok(Ok(()))
+    }
+
+    /// Asks for the one thing that a blocked action lacks, and adds it to the policy on a yes.
+    pub async fn ask_for(&mut self, ticket: &Ticket, subject: &str, grant: Grant) -> Result<bool> {
+        let rule = match &grant {
+            Grant::Write(path) => format!(
+                "write_rule(path={}, workspace={})",
+                json!(path.to_string_lossy()),
+                json!(self.policy.workspace)
+            ),
+            Grant::Host(host) if matches!(self.connections.hosts.borrow().judge(host), HostVerdict::Denied(_)) => {
+                return Ok(false);
+            }
+            Grant::Host(host) => format!("network_rule(host={}, protocol=\"https\", decision=\"allow\")", json!(host)),
+        };
+        if !self.approvals.may_ask(true) {
+            return Ok(false);
+        }
+        let reasons =
+            vec![format!("the sandbox blocks it; a yes allows {grant} and runs it, still confined otherwise")];
+        let question = Question { subject: subject.into(), reasons, rules: vec![rule] };
+        let (answer, _) = self.put(ticket, &question, true, self.approvals.home.grants()).await?;
+        let displaced = match (&grant, answer) {
+            (_, Answer::No) => return Ok(false),
+            (Grant::Write(path), _) => {
+                self.policy.access.insert(path.clone(), Entry { access: Access::Write, origin: APPROVED.into() })
+            }
+            (Grant::Host(host), _) => {
+                self.connections.hosts.borrow_mut().rules.push(HostRule::new(host, true, APPROVED));
+                None
+            }
+        };
+        self.approvals.for_this_call.extend((answer == Answer::Once).then_some((grant, displaced)));
+        Ok(true)
+    }
+
+    /// Takes back what was granted for one call only.
+    pub fn end_call(&mut self) {
+        for grant in self.approvals.for_this_call.drain(..).rev() {
+            match grant {
+                (Grant::Write(path), Some(displaced)) => drop(self.policy.access.insert(path, displaced)),
+                (Grant::Write(path), None) => drop(self.policy.access.remove(&path)),
+                (Grant::Host(host), _) => self
+                    .connections
+                    .hosts
+                    .borrow_mut()
+                    .rules
+                    .retain(|rule| rule.pattern != host || rule.origin != APPROVED),
+            }
+        }
+    }
+
+    /// The owner's hooks answer first, then the owner. Returns the answer and who gave it.
+    async fn put(
+        &mut self,
+        ticket: &Ticket,
+        question: &Question,
+        may_ask: bool,
+        rule_file: PathBuf,
+    ) -> Result<(Answer, String)> {
+        let from_hooks = if may_ask {
+            self.fire_for_tool(Event::PermissionRequest, ticket, None).await?
+        } else {
+            Default::default()
+        };
+        let (answer, by) = match (from_hooks.blocked, from_hooks.approved, &mut self.approvals.approver) {
+            _ if !may_ask => (Answer::No, format!("the approval policy `{}`", self.approvals.policy.name())),
+            (Some(reason), ..) => (Answer::No, format!("a hook ({reason})")),
+            (None, Some(hook), _) => (Answer::Once, format!("the hook {hook}")),
+            (None, None, Some(approver)) => (approver.ask(question).await, approver.who()),
+            (None, None, None) => (Answer::No, "nobody, as there is no one to ask,".into()),
+        };
+        let saved = (answer == Answer::Always).then_some(&question.rules);
+        let mut data = json!({"call_id": ticket.call_id, "reasons": question.reasons, "answer": answer, "by": by.trim_end_matches(','), "rules": saved});
+        self.redactor.json(&mut data);
+        self.record.append(Kind::Approval, data)?;
+        if let Some(rules) = saved {
+            self.record.commit()?;
+            let existing = text::read_settings(&rule_file, u64::MAX)?.unwrap_or_default();
+            let gap = if existing.is_empty() || existing.ends_with('\n') { "" } else { "\n" };
+            durable::write(
+                &crate::sandbox::real_path(&rule_file),
+                format!("{existing}{gap}{}\n", rules.join("\n")).as_bytes(),
+            )?;
+        }
+        Ok((answer, by))
+    }
+}
