@@ -21,6 +21,7 @@ from common import BINARY, machine, print_table
 from scripted import Script, Server
 
 ACTIONS = 20
+COMMAND = "echo x >> log"
 # The most that each figure may be, as a share of the peer's.
 TARGETS = {
     "Time to first request, ms": 0.10,
@@ -71,7 +72,7 @@ class Agent:
     def run(self, *, watch_memory: bool) -> tuple[float, Script, float]:
         log = self.work / "log"
         log.write_text("")
-        script = self.server.script = Script("echo x >> log" + ("; sleep 0.05" if watch_memory else ""), ACTIONS)
+        script = self.server.script = Script(COMMAND + ("; sleep 0.05" if watch_memory else ""), ACTIONS)
         arguments = [str(self.program), "exec", "--skip-git-repo-check", "-s", "workspace-write", "Do the job."]
         quiet, peak, started = subprocess.DEVNULL, 0.0, time.perf_counter()
         with subprocess.Popen(
