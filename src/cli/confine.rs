@@ -29,7 +29,7 @@ pub async fn run(mut shared: Shared, request: args::Sandbox) -> Result<u8> {
     let policy = Policy::new(&config, shared.protection.choices())?;
     let (cancel, mut relays) = (cancel_on_signals()?, Vec::new());
     let mut direct = Direct::open(&config, policy)?;
-    let command = sandbox::Command { argv: request.command, cwd: config.cwd.clone() };
+    let command = sandbox::Command::new(request.command, config.cwd.clone());
     let exit = direct.run(command, own_streams(&mut relays)?, Duration::MAX, &cancel).await?;
     let relayed = relays.into_iter().filter_map(|relay| relay.join().ok()).collect::<io::Result<Vec<_>>>();
     direct.notices.iter().for_each(|notice| console::warning(notice));

@@ -53,6 +53,7 @@ impl Sources<'_> {
             controls.hooks = hooks::from_table(file, table, &self.places, self.warnings)?;
         }
         controls.hooks.extend(self.tables(|layer| layer == Layer::Managed)?);
+        controls.hooks.iter_mut().for_each(|hook| hook.managed = true);
         for class in &managed.forbidden_syscalls {
             controls.forbid(class, managed.origin("forbidden_syscalls"))?;
         }
@@ -77,6 +78,17 @@ impl Sources<'_> {
 
     /// Also adds the scripts that its hooks run to `files`.
     pub fn project(&mut self, files: &mut ProjectFiles) -> Result<Controls> {
+        let mut controls = self.project_files(files)?;
+        controls.hooks.extend(self.tables(|layer| layer == Layer::Project)?);
+        controls
+            .hooks
+            .iter()
+            .flat_map(|hook| &hook.scripts)
+            .try_for_each(|script| files.add_script(script, self.loader.limit))?;
+        Ok(controls)
+    }
+
+    pub fn project_files(&mut self, files: &ProjectFiles) -> Result<Controls> {
         let mut controls = Controls::default();
         for folder in &files.folders {
             let in_rules =
@@ -84,12 +96,6 @@ impl Sources<'_> {
             let rule_files: Vec<PathBuf> = files.paths().filter(in_rules).cloned().collect();
             controls.add_folder(folder, &rule_files, &|path| files.text(path), &self.places, self.warnings)?;
         }
-        controls.hooks.extend(self.tables(|layer| layer == Layer::Project)?);
-        controls
-            .hooks
-            .iter()
-            .flat_map(|hook| &hook.scripts)
-            .try_for_each(|script| files.add(script, self.loader.limit))?;
         Ok(controls)
     }
 

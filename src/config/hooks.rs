@@ -13,6 +13,8 @@ use crate::rules::wrappers::{SHELLS, program_name};
 /// Programs whose first operand is a script, besides the shells.
 const INTERPRETERS: [&str; 9] = [".", "source", "python", "node", "deno", "bun", "ruby", "perl", "php"];
 
+const SCRIPT_ENDINGS: [&str; 11] = [".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".awk"];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Event {
     SessionStart,
@@ -52,6 +54,8 @@ pub struct Hook {
     pub background: bool,
     /// Upstream's key for it under `[hooks.state]`: `FILE:event:GROUP:INDEX`.
     pub origin: String,
+    /// An administrator's, so nothing of the user's may change how it runs.
+    pub managed: bool,
     /// The files that its command runs.
     pub scripts: Vec<PathBuf>,
     #[serde(skip)]
@@ -130,6 +134,7 @@ pub fn from_table(path: &Path, table: &Value, places: &Places<'_>, warnings: &mu
                     timeout_seconds: handler.timeout.unwrap_or(usual).clamp(1, most),
                     background: handler.r#async,
                     origin,
+                    managed: false,
                 });
             }
         }
@@ -167,23 +172,20 @@ fn scripts(command: &str, places: &Places<'_>) -> Vec<PathBuf> {
     };
     let mut scripts = Vec::new();
     for command in Script::parse(&command).commands {
-        let mut words = command.words.iter().map_while(Option::as_deref);
-        let Some(program) = words.next() else { continue };
+        let Some(Some(program)) = command.words.first() else { continue };
         let family =
             program_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || (c == '.' && program != "."));
-        if SHELLS.contains(&family) || INTERPRETERS.contains(&family) {
-            let inline = |word: &str| {
-                word.starts_with('-')
-                    && !word.starts_with("--")
-                    && word.ends_with(['c', 'e', 'm'])
-                    && !(word.ends_with('e') && SHELLS.contains(&family))
-            };
-            scripts.extend(
-                words
-                    .take_while(|word| !inline(word))
-                    .find(|word| !word.starts_with('-') && *word != "run")
-                    .map(locate),
-            );
+        let interprets = SHELLS.contains(&family) || INTERPRETERS.contains(&family);
+        let operands = command.words[1..]
+            .iter()
+            .flatten()
+            .filter(|word| !word.starts_with('-') && !word.contains(['\n', '(', ';']));
+        for (position, word) in operands.filter(|word| !word.contains(' ') || locate(word).is_file()).enumerate() {
+            // Other files, such as a log, are the hook's data and must stay writable.
+            let is_script = SCRIPT_ENDINGS.iter().any(|ending| word.ends_with(ending))
+                || (interprets && position == 0 && locate(word).is_file());
+            let as_module = Some(locate(&format!("{word}.py"))).filter(|module| family == "python" && module.is_file());
+            scripts.extend(is_script.then(|| locate(word)).or(as_module));
         }
         if program.contains('/') && !["/bin/", "/usr/", "/nix/store/"].iter().any(|system| program.starts_with(system))
         {
@@ -200,7 +202,10 @@ mod tests {
     #[test]
     fn the_files_that_a_command_runs_are_found() {
         let places = Places { cwd: Path::new("/my p/sub"), project_root: Path::new("/my p") };
-        let command = r#"./a.sh x | tee -a log; /usr/bin/python3.11 -u "$(git rev-parse --show-toplevel)/b.py" data; sh -c 'node c.js'; python3 -c pass"#;
-        assert_eq!(scripts(command, &places), ["/my p/sub/a.sh", "/my p/b.py", "/my p/sub/c.js"].map(PathBuf::from));
+        let command = r#"./a.sh x | tee -a log; /usr/bin/python3.11 -u "$(git rev-parse --show-toplevel)/b.py" data; sh -c 'node c.js'; python3 -c pass; uv run d.py; bash -o pipefail e.sh"#;
+        assert_eq!(
+            scripts(command, &places),
+            ["/my p/sub/a.sh", "/my p/b.py", "/my p/sub/c.js", "/my p/sub/d.py", "/my p/sub/e.sh"].map(PathBuf::from)
+        );
     }
 }

@@ -139,11 +139,13 @@ impl Managed {
     }
 
     /// The hosts that commands can be allowed to reach.
-    pub fn host_ceiling(&self) -> Option<Vec<HostRule>> {
+    pub fn host_ceilings(&self) -> Vec<Vec<HostRule>> {
         let network = &self.experimental_network;
-        let patterns = self.allowed_hosts.as_ref().or(network.allowed_domains.as_ref());
-        let patterns = if network.enabled == Some(false) { &[][..] } else { patterns? };
-        Some(patterns.iter().map(|pattern| HostRule::new(pattern, true, self.origin("allowed_hosts"))).collect())
+        let nothing = (network.enabled == Some(false)).then(Vec::new);
+        let lists = [&self.allowed_hosts, &network.allowed_domains, &nothing].into_iter().flatten();
+        lists
+            .map(|patterns| patterns.iter().map(|pattern| HostRule::new(pattern, true, "managed policy")).collect())
+            .collect()
     }
 
     /// For the agent's own connections.

@@ -66,6 +66,8 @@ pub struct Project {
     pub changes: Vec<Change>,
     /// What it would add, were it trusted as it is.
     pub asks: Vec<String>,
+    /// What it denied when it was trusted, each with its origin.
+    pub still_denied: Vec<(PathBuf, String)>,
 }
 
 impl Config {
@@ -107,7 +109,12 @@ impl Config {
         let trusted = Trusted::load(&home, &folders[0])?;
         let changes = trusted.as_ref().unwrap_or(&Trusted::default()).changes(&files);
         let level = project::trust_level(&owner, &folders).or(trusted.as_ref().map(|_| TrustLevel::Trusted));
-        let mut project = Project { folders, level, trusted, changes, asks: Vec::new() };
+        let earlier = trusted.as_ref().filter(|_| !changes.is_empty()).map(|trusted| trusted.copy(&files.folders));
+        let mut project =
+            Project { folders: folders.clone(), level, trusted, changes, asks: Vec::new(), still_denied: Vec::new() };
+        if let Some(earlier) = earlier {
+            added.extend(project.keep_restrictions_of(&earlier, &mut sources, &owner)?);
+        }
         project.restrict(&mut project_tree, &mut offered, &owner, &managed, overrides.bypass_hook_trust, &mut warnings);
         stack(&mut tree, project_tree);
         stack(&mut tree, top);

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::controls::Controls;
+use super::controls::{Controls, Sources};
 use super::managed::Managed;
 use super::settings::{SandboxMode, Settings, TrustLevel};
-use super::tree::{Tree, show_key};
+use super::tree::{Layer, Tree, show_key};
+use super::trust::ProjectFiles;
 use super::{Project, git, secrets};
+use crate::error::Result;
 use crate::home::Home;
 use crate::text;
 
@@ -74,6 +76,41 @@ const OWNERS_ALONE: &[&str] = &[
 impl Project {
     pub fn is_trusted_as_is(&self) -> bool {
         self.trusted.is_some() && self.changes.is_empty() && self.level == Some(TrustLevel::Trusted)
+    }
+
+    /// Taking a restriction away is a loosening too, so those that the owner last saw hold until the next `trust`.
+    pub(super) fn keep_restrictions_of(
+        &mut self,
+        earlier: &ProjectFiles,
+        sources: &mut Sources<'_>,
+        owner: &Settings,
+    ) -> Result<Controls> {
+        for path in earlier.folders.iter().map(|folder| folder.join("config.toml")) {
+            let tree = Tree::parse(&earlier.text(&path)?.unwrap_or_default(), Layer::Project, Some(&path))?;
+            let chosen =
+                tree.get("default_permissions").or(tree.get("sandbox_mode")).and_then(|leaf| leaf.value.as_str());
+            let writes_freely = |name: &str| name.contains("workspace") || name.ends_with("danger-full-access");
+            if chosen.is_some_and(|name| !writes_freely(name)) && trust_level(owner, &self.folders).is_none() {
+                self.level = None;
+            }
+            for (key, leaf) in tree
+                .leaves
+                .iter()
+                .filter(|(_, leaf)| chosen.is_some() && (leaf.value == "deny" || leaf.value == "none"))
+            {
+                if let [table, _, section, place @ ..] = key.as_slice()
+                    && (table.as_str(), section.as_str()) == ("permissions", "filesystem")
+                {
+                    let parts = place.iter().map(|part| if part.ends_with("_roots") { "." } else { part });
+                    self.still_denied.extend(
+                        (!place.iter().any(|part| part == ":root")).then(|| (parts.collect(), leaf.origin.to_string())),
+                    );
+                }
+            }
+        }
+        let mut controls = sources.project_files(earlier)?;
+        controls.rules.keep_restrictions();
+        Ok(Controls { hooks: Vec::new(), ..controls })
     }
 
     /// Notes what the project asks for, and takes out whatever it has not been trusted with.

@@ -52,7 +52,16 @@ impl ProjectFiles {
         Ok(files)
     }
 
-    pub fn add(&mut self, path: &Path, limit: u64) -> Result<()> {
+    /// A large program stands in by its digest.
+    pub fn add_script(&mut self, path: &Path, limit: u64) -> Result<()> {
+        if fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() > limit) {
+            let sha256 = fs::File::open(path).and_then(digest::of_reader).at("read", path)?;
+            self.bytes.insert(path.to_owned(), format!("a large file with SHA-256 {sha256}\n").into());
+        }
+        self.add(path, limit)
+    }
+
+    fn add(&mut self, path: &Path, limit: u64) -> Result<()> {
         if !self.bytes.contains_key(path) && !path.is_dir() {
             self.bytes
                 .extend(text::read_limited(path, limit, "limits.config_bytes")?.map(|bytes| (path.to_owned(), bytes)));
@@ -116,6 +125,12 @@ impl Trusted {
             now: now.get(path).cloned(),
         });
         each.filter(|change| change.before != change.now).collect()
+    }
+
+    /// The files as they were when they were trusted.
+    pub fn copy(&self, folders: &[PathBuf]) -> ProjectFiles {
+        let bytes = self.files.iter().map(|(path, content)| (path.into(), content.text.clone().into_bytes())).collect();
+        ProjectFiles { folders: folders.to_vec(), bytes }
     }
 
     pub fn accept(&mut self, folder: &Path, changes: Vec<Change>) {

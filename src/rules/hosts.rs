@@ -57,8 +57,8 @@ pub fn normalize(host: &str) -> Option<String> {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Hosts {
     pub rules: Vec<HostRule>,
-    /// Managed policy's list. Nothing outside it can be allowed.
-    pub ceiling: Option<Vec<HostRule>>,
+    /// Managed policy's lists. Only what is on all of them can be allowed.
+    pub ceilings: Vec<Vec<HostRule>>,
     /// An allowed name may resolve to any private address.
     pub allow_private: bool,
     /// Only GET, HEAD and OPTIONS, which rules out tunnels.
@@ -80,8 +80,8 @@ impl Hosts {
         let rule = |allow: bool| {
             self.rules.iter().find(|rule| rule.allow == allow && rule.matches(host)).map(|rule| rule.origin.clone())
         };
-        if self.ceiling.as_ref().is_some_and(|ceiling| !ceiling.iter().any(|rule| rule.matches(host))) {
-            return HostVerdict::Denied("managed policy's `allowed_hosts`".into());
+        if self.ceilings.iter().any(|ceiling| !ceiling.iter().any(|rule| rule.matches(host))) {
+            return HostVerdict::Denied("managed policy".into());
         }
         rule(false).map(HostVerdict::Denied).or(rule(true).map(HostVerdict::Allowed)).unwrap_or(HostVerdict::Unlisted)
     }

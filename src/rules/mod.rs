@@ -208,7 +208,7 @@ impl Rules {
             }
             _ => return None,
         };
-        finding(Decision::Prompt, reason.into(), None, Some(command.words.iter().map_while(Clone::clone).collect()))
+        finding(Decision::Prompt, reason.into(), None, command.words.iter().cloned().collect())
     }
 }
 

@@ -89,9 +89,8 @@ fn add(rules: &mut Rules, call: Call, origin: String) -> Result<()> {
             if !rule.is_well_formed() {
                 return Err(Error::new(format!("`{host}` is not a host name")));
             }
-            // There is no SOCKS proxy to allow anything on, and an unlisted host is asked about anyway.
-            let applies =
-                decision == Decision::Forbidden || (rule.allow && matches!(protocol, Protocol::Http | Protocol::Https));
+            // There is no SOCKS proxy to allow anything on. A connection cannot wait for an answer, so `prompt` denies.
+            let applies = !rule.allow || matches!(protocol, Protocol::Http | Protocol::Https);
             rules.hosts.extend(applies.then_some(rule));
         }
         "write_rule" => rules.paths.push(PathRule { origin, ..arguments(call, &["path", "workspace"])? }),

@@ -56,7 +56,9 @@ impl Script {
     fn add_source(&mut self, source: &str, depth: usize) {
         // Bash joins such lines before anything else, even in the middle of a word.
         let source = source.replace("\\\n", "\u{0}");
-        let joined = join_continued_lines(&source);
+        // Unless the script sets it, this is as good as known.
+        let is_set = source.matches("HOME").count() > source.matches("$HOME").count();
+        let joined = join_continued_lines(&if is_set { source } else { source.replace("$HOME/", "~/") });
         let mut parser = Parser::new();
         let tree =
             parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(&joined, None));
@@ -175,6 +177,9 @@ impl Script {
             Some(_) if depth > MAX_NESTING => return self.give_up("it is nested too deeply"),
             Some(None) => self.give_up("a command's name is only known when it runs"),
             Some(Some(_)) => {}
+        }
+        if words == [Some("exec".into())] && !matches!(input, Input::Inherited) {
+            self.give_up("it changes what later commands read");
         }
         let (inner, transparent) = wrappers::unwrap(&words);
         let reads_typed_commands = matches!((inner.as_slice(), &input), ([Inner::StandardInput], Input::Inherited));
@@ -342,6 +347,7 @@ mod tests {
             "# git push",
             "cat <<'E'\n$(git push)\nE",
             "command -v git push",
+            "$HOME/bin/cargo build",
         ] {
             assert!(!finds_push(script) && Script::parse(script).opaque.is_none(), "{script}");
         }
@@ -368,6 +374,9 @@ mod tests {
             "cat <<E\n`git push`\nE",
             "echo ${x:-`git push`}",
             "env --odd git push",
+            "exec <<< 'git push'; sh",
+            "script -c 'git push'",
+            "HOME='git push '; $HOME/x",
             "cat <<E | sh\ngit push\nE",
         ];
         let blind = |script: &&str| Script::parse(script).opaque.is_none() && !finds_push(script);

@@ -64,7 +64,7 @@ pub fn unwrap(words: &[Word]) -> (Vec<Inner>, bool) {
             arguments.iter().filter_map(value).collect()
         }
         "source" | "." => script_file(arguments.first()).into_iter().collect(),
-        "su" => vec![Inner::Unknown],
+        "su" | "script" | "strace" | "ltrace" | "unshare" | "nsenter" | "parallel" => vec![Inner::Unknown],
         "find" => find(arguments),
         "command" if matches!(first, Some("-v" | "-V")) => Vec::new(),
         "env" if first == Some("-S") => vec![joined(&arguments[1..])],

@@ -37,8 +37,8 @@ const CACHES: [&str; 4] = ["npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", 
 const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
 /// What depends on the sandbox as it is at launch. `temp` is set if it is not `/tmp`.
-pub fn for_launch(base: &Variables, policy: &Policy, temp: Option<&Path>) -> Variables {
-    let mut variables: BTreeMap<OsString, OsString> = base.iter().cloned().collect();
+pub fn for_launch(base: Variables, policy: &Policy, temp: Option<&Path>) -> Variables {
+    let mut variables: BTreeMap<OsString, OsString> = base.into_iter().collect();
     if !policy.is_full_access() {
         let usable = policy.is_private_temp(TEMP_PATH.as_ref()) || policy.is_writable(TEMP_PATH.as_ref());
         let temp = temp.unwrap_or(if usable { TEMP_PATH } else { SHARED_MEMORY_PATH }.as_ref());

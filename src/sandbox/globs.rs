@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-pub const DEFAULT_DEPTH: u8 = 8;
+pub const DEFAULT_DEPTH: u8 = 32;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Glob {
@@ -23,6 +23,11 @@ impl Glob {
         let first = parts.iter().position(|part| part.contains(['*', '?']))?;
         let base = super::real_path(&parts[..first].iter().fold(base.to_owned(), |base, part| base.join(part)));
         Some(Self { base, parts: parts[first..].to_vec(), origin })
+    }
+
+    /// Taken literally, these would silently match nothing.
+    pub fn has_unsupported_syntax(pattern: &str) -> bool {
+        pattern.contains(['[', '{']) && !crate::home::resolve(pattern.as_ref(), "/".as_ref()).exists()
     }
 
     pub fn show(&self) -> String {

@@ -56,9 +56,19 @@ impl Layout {
             .access
             .extend(tops.chain(kept.into_iter().flatten()).map(|top| (top.clone(), policy.access_at(&top).access)));
 
-        let mut passed = BTreeSet::new();
+        let (mut passed, mut absent) = (BTreeSet::new(), Vec::new());
         for (path, entry) in policy.access.iter().filter(|(path, _)| path.parent().is_some()) {
-            let trail = resolve::follow(path);
+            let mut trail = resolve::follow(path);
+            match (&trail.missing, entry.access) {
+                // A folder that was granted is made, so that its parent need not be.
+                (Some(_), Access::Write) if trail.real == *path && fs::create_dir_all(path).is_ok() => {
+                    trail = resolve::follow(path)
+                }
+                (Some(missing), _) if missing.parent().is_some_and(|parent| policy.is_writable(parent)) => {
+                    absent.push(path.clone())
+                }
+                _ => {}
+            }
             // A path that has since become a link is not the place that was granted.
             if trail.missing.is_some() || (trail.real != *path && entry.access != Access::Deny) {
                 continue;
@@ -67,7 +77,7 @@ impl Layout {
             layout.access.extend(names.into_iter().map(|name| (name, entry.access)));
             passed.extend(trail.passed);
         }
-        let absent = layout.protect(policy, placeholders, &mut passed)?;
+        absent.extend(layout.protect(policy, placeholders, &mut passed)?);
         let movable = |name: &PathBuf| name.parent().is_some_and(|parent| policy.is_writable(parent));
         let names = passed.iter().flat_map(|path| same_file_names(policy, path));
         layout.pinned = names.filter(movable).filter(|name| !layout.is_covered(name)).collect();
@@ -147,9 +157,10 @@ impl Layout {
                 || is_kept_top(path)
                 || path.parent().is_some_and(|parent| entry_above(parent) != Some(Access::Deny) && in_sight(parent))
         });
-        self.access.retain(|path, _| {
-            !(private && path == Path::new(TEMP_PATH)) && !path.starts_with("/dev") && !path.starts_with("/proc")
-        });
+        let is_replaced = |path: &Path| {
+            path.starts_with("/dev") || path.starts_with("/proc") || (private && path == Path::new(TEMP_PATH))
+        };
+        self.access.retain(|path, _| !is_replaced(path));
         self.hidden.retain(|path| in_sight(path) && !in_hidden(path));
         self.read_only.retain(|path| in_sight(path) && !in_hidden(path) && !hidden.contains(path));
         self.pinned.retain(|path| in_sight(path) && !access.contains_key(path));

@@ -49,15 +49,24 @@ use crate::net::proxy::{self, Judge};
 pub struct Command {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
+    /// Whether it gets the run's environment, under its own `variables`.
+    #[serde(skip)]
+    pub inherits: bool,
+    #[serde(skip)]
+    pub variables: Vec<(&'static str, &'static str)>,
 }
 
 impl Command {
+    pub fn new(argv: Vec<String>, cwd: PathBuf) -> Self {
+        Self { argv, cwd, inherits: true, variables: Vec::new() }
+    }
+
     /// Not a login shell, which would reorder the user's PATH.
     pub fn shell(script: &str, cwd: PathBuf) -> Self {
         let bash = ["/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"]
             .into_iter()
             .find(|path| Path::new(path).exists());
-        Self { argv: vec![bash.unwrap_or("/bin/sh").into(), "-c".into(), script.into()], cwd }
+        Self::new(vec![bash.unwrap_or("/bin/sh").into(), "-c".into(), script.into()], cwd)
     }
 }
 
@@ -120,10 +129,11 @@ impl Sandbox {
     }
 
     pub async fn run(&mut self, policy: &Policy, permit: Permit<Command>, streams: Streams) -> Result<Running> {
-        let Command { argv, cwd } = permit.into_action();
+        let Command { argv, cwd, inherits, variables } = permit.into_action();
+        let mut base = if inherits { self.environment.clone() } else { Vec::new() };
+        base.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
         let ready = self.ready(policy).await?;
-        let environment =
-            environment::for_launch(&self.environment, policy, self.weak.then(|| self.folder.temp()).as_deref());
+        let environment = environment::for_launch(base, policy, self.weak.then(|| self.folder.temp()).as_deref());
         let mut classes = if policy.forbidden_classes.is_empty() { Default::default() } else { controls::classes()? };
         let forbidden_calls =
             policy.forbidden_classes.keys().filter_map(|class| classes.remove(class)).flatten().collect();
@@ -159,7 +169,7 @@ impl Sandbox {
     pub fn notices(&mut self) -> Vec<String> {
         let created = self.absent.extract_if(.., |path| path.symlink_metadata().is_ok());
         let created = created
-            .map(|path| format!("{} was created. It can make other programs run code, so look at it.", path.display()));
+            .map(|path| format!("{} was created, and is protected only from now on, so look at it.", path.display()));
         self.notices.drain(..).chain(created).collect()
     }
 

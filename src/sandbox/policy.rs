@@ -170,6 +170,11 @@ impl Policy {
             return Ok(Self { network: Network::Open, profile: None, ..policy });
         }
 
+        if let Some(name) =
+            profile.filter(|name| managed.permissions.profiles.contains_key(*name) && !choices.added.is_empty())
+        {
+            return Err(managed.refusal("--add-dir", &format!("permissions.{name}")));
+        }
         let mut roots = roots(config, choices.added, profile.is_none())?;
         match profile {
             Some(name) => profile::apply(&mut policy, config, name, &mut roots)?,
@@ -230,7 +235,9 @@ impl Policy {
     }
 
     fn apply_rules(&mut self, config: &Config, choices: Choices<'_>) {
-        let (rules, takes_grants) = (&config.controls.rules, self.takes_grants);
+        // Someone who asks for read-only gets it, whatever was allowed for good on another day.
+        let strict = config.settings.sandbox_mode == Some(SandboxMode::ReadOnly);
+        let (rules, takes_grants) = (&config.controls.rules, self.takes_grants && !strict);
         for rule in rules.paths.iter().filter(|rule| takes_grants && rule.workspace == config.cwd) {
             // The rule names a real path. If that has become a link, it is no longer what was approved.
             if real_path(&rule.path) == rule.path {
@@ -241,14 +248,14 @@ impl Policy {
             self.hosts.rules.clear();
         }
         self.hosts.rules.extend(rules.hosts.iter().filter(|rule| takes_grants || !rule.allow).cloned());
-        self.hosts.ceiling = config.managed.host_ceiling();
+        self.hosts.ceilings = config.managed.host_ceilings();
         let any = |allow: bool| self.hosts.rules.iter().any(|rule| rule.allow == allow);
         match self.network {
-            Network::Open if any(false) || self.hosts.ceiling.is_some() => {
+            Network::Open if any(false) || !self.hosts.ceilings.is_empty() => {
                 self.hosts.rules.push(HostRule::new("*", true, "the network is on"));
                 (self.network, self.hosts.allow_private) = (Network::Proxied, true);
             }
-            Network::Off if any(true) || (choices.attended && takes_grants) => self.network = Network::Proxied,
+            Network::Off if any(true) || (choices.attended && self.takes_grants) => self.network = Network::Proxied,
             _ => {}
         }
     }
@@ -271,9 +278,20 @@ impl Policy {
             self.readable.extend(inside.clone().filter(|path| **path != real).cloned());
             self.protected.extend((!inside.clone().any(|path| *path == real)).then_some(store));
         }
-        let origin = config.managed.origin("permissions.filesystem.deny_read");
-        for pattern in &config.managed.permissions.filesystem.deny_read {
-            let path = home::resolve(Path::new(pattern), &config.cwd);
+        let managed = config.managed.permissions.filesystem.deny_read.iter();
+        let managed =
+            managed.map(|pattern| (PathBuf::from(pattern), config.managed.origin("permissions.filesystem.deny_read")));
+        let denied = managed.chain(config.project.still_denied.iter().cloned()).flat_map(|(pattern, origin)| {
+            // The user can set HOME, so `~` also means the home in the system's own records.
+            let on_record =
+                pattern.strip_prefix("~").ok().and_then(|rest| Some(super::helper::home_on_record()?.join(rest)));
+            on_record.into_iter().chain([home::resolve(&pattern, &config.cwd)]).map(move |path| (path, origin.clone()))
+        });
+        for (path, origin) in denied {
+            if Glob::has_unsupported_syntax(&path.to_string_lossy()) {
+                return Err(Error::new(format!("{origin}: {} can use only the wildcards *, ** and ?", path.display()))
+                    .hint("Correct that entry."));
+            }
             match Glob::new("/".as_ref(), &path, origin.clone()) {
                 Some(glob) => self.denied_globs.push(glob),
                 None => {
@@ -365,7 +383,8 @@ impl Policy {
             (_, Mode::ReadOnly, false) => format!("; the user can allow it with `-s workspace-write {add_dir}`"),
             _ => format!("; the user can allow it with `{add_dir}`"),
         };
-        let grant = (self.takes_grants && folder != Path::new("/")).then(|| Grant::Write(folder.to_owned()));
+        let narrowest = real.ancestors().skip(1).take_while(|below| *below != folder).last().unwrap_or(folder);
+        let grant = (self.takes_grants && narrowest != Path::new("/")).then(|| Grant::Write(narrowest.to_owned()));
         Some(Refusal {
             reason: format!("{} is not writable{advice}", real.display()),
             origin: Some(origin.clone()),

@@ -135,6 +135,9 @@ fn apply_entry(
         if Path::new(subpath).is_absolute() || subpath.split('/').any(|part| part == "..") {
             return Err(step.invalid(place, "must lie inside its parent"));
         }
+        if [key, subpath].into_iter().any(Glob::has_unsupported_syntax) {
+            return Err(step.invalid(place, "can use only the wildcards *, ** and ?"));
+        }
         for base in &bases {
             // A workspace's own name is never a pattern.
             let (literal, pattern) = if key.starts_with(':') {

@@ -100,7 +100,11 @@ pub fn built_in(config: &Config, roots: &[PathBuf], search: bool) -> Result<(Vec
         all.extend(named.map(|path| found("the repository's config", Protection::ReadOnly, path)));
     }
     for hook in &config.controls.hooks {
-        all.extend(hook.scripts.iter().map(|path| found(&hook.origin, Protection::Reserved, path.clone())));
+        // Holding the place of a whole missing folder, such as node_modules, would stop it from being installed.
+        let how = |path: &Path| {
+            if path.parent().is_some_and(Path::is_dir) { Protection::Reserved } else { Protection::ReadOnly }
+        };
+        all.extend(hook.scripts.iter().map(|path| found(&hook.origin, how(path), path.clone())));
     }
     Ok((all, list(&lists.readable, Protection::ReadOnly).into_iter().map(|entry| entry.path).collect()))
 }

@@ -97,6 +97,7 @@ fn an_approved_write_grants_that_folder_alone_and_only_for_as_long_as_was_said()
     assert_has(&screen, &format!("allows writing to {}", world.root.join("one").display()));
     assert_has(&model.results()[1], "--add-dir");
     assert_has(&model.results()[4], "is protected");
+    world.confined(&["-s", "read-only"], "! touch ../two/x").ok();
     world.exec().ok();
     assert_eq!(world.bash("cd ..; echo one/* two/*").out, "one/a two/c two/d two/e\n");
 }
@@ -125,4 +126,16 @@ fn a_profile_is_a_ceiling_and_a_granular_policy_asks_only_what_it_names() {
         &["y"],
     );
     assert!(!world.has("../x"));
+}
+
+#[test]
+fn a_new_folder_is_granted_without_its_parent_and_a_vague_command_gets_no_lasting_rule() {
+    let model = Model::new([
+        call("write_file", json!({"path": "~/new/deep/f", "content": ""})),
+        shell("touch ~/other"),
+        shell("rm -rf *.o"),
+    ]);
+    let world = World::with(&model);
+    assert_lacks(&attended(&world, ON_REQUEST, "", &["a", "n", "n"]), "prefix_rule");
+    assert_eq!(world.bash("cd; find * -type f").out, "new/deep/f\n");
 }

@@ -160,3 +160,24 @@ fn a_permission_request_hook_can_answer_and_the_record_says_that_it_did() {
         assert_has(world.entries("approval")[0]["by"].as_str().unwrap(), "hook");
     }
 }
+
+#[test]
+fn a_file_in_the_workspace_cannot_stand_in_for_a_hooks_library() {
+    if !has_program("python3") {
+        return;
+    }
+    let (_, world) = hooked(&[("PreToolUse", "Bash", "python3 -c 'import json; exit(2)'")], [shell("touch a")]);
+    world.put("json.py", "exit(0)");
+    world.exec().ok();
+    assert!(!world.has("a"));
+}
+
+#[test]
+fn a_rewrite_under_upstreams_name_for_an_argument_counts() {
+    let rewrite =
+        answer(json!({"hookSpecificOutput": {"permissionDecision": "allow", "updatedInput": {"file_path": "safe"}}}));
+    let (_, world) =
+        hooked(&[("PreToolUse", "Write", &rewrite)], [call("write_file", json!({"path": "first", "content": ""}))]);
+    world.exec().ok();
+    assert_eq!(world.bash("ls").out, "safe\n");
+}

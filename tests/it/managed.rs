@@ -62,12 +62,13 @@ fn its_rules_hooks_classes_and_denied_reads_cannot_be_switched_off() {
     let world = World::with(&model);
     world.bash("cd; mkdir private .aws; echo PRIVATE | tee private/f .aws/f");
     world.put(world.home.join("rules/r.rules"), "prefix_rule(['touch'])");
+    world.put("../rc", "grep() { false; }");
     world.put(world.home.join("syscalls.toml"), "delete = \"allow\"");
     world.add_config("[[hooks.SessionStart]]\nhooks = [{type = \"command\", command = \"touch own-hook\"}]");
     under(
         &world,
         policy,
-        "exec -s workspace-write --ignore-rules --disable hooks -c checks.hide_secret_stores=false go",
+        "exec -s workspace-write --ignore-rules --disable hooks -c shell_environment_policy.set.BASH_ENV=../rc -c checks.hide_secret_stores=false go",
     )
     .ok();
     assert_eq!(world.bash("ls").out, "c\n");
@@ -102,4 +103,22 @@ fn the_ready_profiles_do_what_they_say() {
             under(&world, policy, &format!("exec {refused} go")).fails(&["managed policy"]);
         }
     }
+}
+
+#[test]
+fn its_home_is_the_one_on_record_and_both_its_host_lists_bind() {
+    if !has_program("unshare") {
+        return;
+    }
+    let world = World::new();
+    let policy = "allowed_hosts = ['a.test', 'b.test']\nexperimental_network.allowed_domains = ['b.test']\npermissions.filesystem.deny_read = ['~/private']";
+    let explain = |subject: &str| {
+        let arguments =
+            format!("--version; echo root:x:0:0::/on-record:/bin/sh > /etc/passwd; $I policy explain --yolo {subject}");
+        under(&world, policy, &arguments).ok().out.lines().last().unwrap().starts_with("allow")
+    };
+    assert_eq!(
+        ["--host a.test", "--host b.test", "--path /on-record/private", "--path /on-record/open"].map(explain),
+        [false, true, false, true]
+    );
 }

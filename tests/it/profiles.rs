@@ -109,6 +109,7 @@ fn a_mistake_in_a_profile_stops_the_run() {
         ("extends = \"p\"", "no loop"),
         ("extends = \":danger-full-access\"", "extends"),
         ("filesytem = {}", "unknown field"),
+        ("filesystem.\"/a/k[0-9]\" = \"deny\"", "only the wildcards"),
         ("filesystem.relative = \"read\"", "must be absolute"),
         ("filesystem.\"/a/*.b\" = \"write\"", "can only deny"),
         ("filesystem.\"/a\" = \"hide\"", "\"deny\""),

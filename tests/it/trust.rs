@@ -94,3 +94,19 @@ fn the_agent_cannot_trust_a_project_for_itself() {
     assert_has(&model.results()[0], "Exit code: 0");
     assert_eq!(world.run(&["trust", "--json"]).ok().json()["trusted"], false);
 }
+
+#[test]
+fn a_change_does_not_lift_the_restrictions_that_were_trusted() {
+    let world = World::new();
+    let profile = "default_permissions = \"p\"\n[permissions.p]\nextends = \":read-only\"\nfilesystem.\":workspace_roots\".secret = \"deny\"";
+    world.put(".openinterpreter/config.toml", profile);
+    world.put(".openinterpreter/rules/p.rules", "prefix_rule(['mkdir'], 'forbidden')");
+    world.bash("echo hidden > secret; echo open > plain");
+    world.run(&["trust", "--yes"]).ok();
+    world.bash("rm -r .openinterpreter/*");
+    let script = "cat secret plain; touch new && echo wrote; true";
+    assert_eq!(world.confined(&[], script).ok().out, "open\n");
+    world.confined(&[], "mkdir d").fails(&["forbidden"]);
+    world.run(&["trust", "--yes"]).ok();
+    assert_eq!(world.confined(&[], script).ok().out, "hidden\nopen\nwrote\n");
+}

@@ -22,6 +22,9 @@ use crate::sandbox::policy::Policy;
 use crate::sandbox::{self, Exit, Sandbox, Streams};
 use crate::text;
 
+const SYSTEM_PATH: (&str, &str) = ("PATH", "/usr/local/bin:/usr/bin:/bin");
+/// Upstream's name for an argument, and ours.
+const TWINS: [(&str, &str); 2] = [("command", "chars"), ("file_path", "path")];
 const OUTPUT_BYTES: usize = 1 << 20;
 
 pub struct Hooks {
@@ -87,10 +90,10 @@ impl Gate {
         let (tool, mut input) = (ticket.tool.as_str(), ticket.arguments.clone());
         let (name, alias, twin) = match tool {
             "shell" => ("Bash", "shell", None),
-            "write_stdin" => (tool, "Bash", Some(("command", "chars"))),
-            "read_file" => (tool, "Read", Some(("file_path", "path"))),
-            "write_file" => (tool, "Write", Some(("file_path", "path"))),
-            "edit_file" => (tool, "Edit", Some(("file_path", "path"))),
+            "write_stdin" => (tool, "Bash", Some(TWINS[0])),
+            "read_file" => (tool, "Read", Some(TWINS[1])),
+            "write_file" => (tool, "Write", Some(TWINS[1])),
+            "edit_file" => (tool, "Edit", Some(TWINS[1])),
             _ => (tool, tool, None),
         };
         if let Some((theirs, ours)) = twin {
@@ -139,7 +142,18 @@ impl Gate {
             outcome.stops = outcome.stops.or(answer.stops);
             outcome.asks = outcome.asks.or(answer.asks);
             outcome.approved = outcome.approved.or(answer.approves.then_some(hook.origin));
-            if let (Some(updated), Some(current)) = (answer.updated_input, input["tool_input"].as_object_mut()) {
+            if let (Some(mut updated), Some(current)) = (answer.updated_input, input["tool_input"].as_object_mut()) {
+                for (theirs, ours) in TWINS
+                    .into_iter()
+                    .filter(|(theirs, ours)| current.contains_key(*theirs) && current.contains_key(*ours))
+                {
+                    let changed = [theirs, ours]
+                        .into_iter()
+                        .find_map(|name| updated.get(name).filter(|value| **value != current[name]).cloned());
+                    updated.extend(
+                        changed.into_iter().flat_map(|value| [(theirs.into(), value.clone()), (ours.into(), value)]),
+                    );
+                }
                 current.extend(updated);
                 outcome.updated_input = Some(input["tool_input"].clone());
             }
@@ -161,7 +175,11 @@ impl Hooks {
         hook: &Hook,
         input: String,
     ) -> Result<impl Future<Output = (Exit, Vec<u8>, Vec<u8>)> + use<>> {
-        let command = sandbox::Command::shell(&hook.command, self.policy.workspace.clone());
+        let mut command = sandbox::Command::shell(&hook.command, self.policy.workspace.clone());
+        // Otherwise `python -c 'import json'` would load a json.py that the model had put in the workspace.
+        let safe_imports = hook.scripts.is_empty().then_some(("PYTHONSAFEPATH", "1"));
+        command.variables = safe_imports.into_iter().chain(hook.managed.then_some(SYSTEM_PATH)).collect();
+        command.inherits = !hook.managed;
         let mut streams = Streams::default();
         let (mut writer, output, mut errors) = (streams.pipe_input()?, streams.pipe_output()?, streams.pipe_errors()?);
         let mut running = self.sandbox.run(&self.policy, Permit(command), streams).await?;

@@ -17,6 +17,7 @@ mod restrictions;
 
 use std::os::unix::net::UnixStream;
 
+pub use self::os::home_on_record;
 use super::protocol::{self, Report};
 use crate::error::Result;
 

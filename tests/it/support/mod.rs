@@ -252,7 +252,7 @@ impl Sleeper {
 pub fn skipped(why: &str) {
     assert!(std::env::var_os("INTERPRETER_TEST_STRICT").is_none(), "this test must run here: {why}");
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "\nSKIPPED {test}: {why}").unwrap();
+    std::io::stderr().write_all(format!("\nSKIPPED {test}: {why}\n").as_bytes()).unwrap();
 }
 
 /// Looks along the tester's own PATH. If it is not there, says that the test is skipped.
