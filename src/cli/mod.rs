@@ -6,6 +6,7 @@ mod confine;
 mod console;
 mod doctor;
 mod exec;
+mod flags;
 mod inspect;
 mod models;
 mod policy;

@@ -151,7 +151,8 @@ fn remove(config: &Config, name: &str, yes: bool) -> Result<()> {
     if !store.holds(name) {
         return Err(Error::new(format!("`{name}` is not installed")).hint("See `interpreter models list`."));
     }
-    console::confirm(&format!("Delete {name}?"), yes)?;
+    // In a script, naming the model is confirmation enough.
+    console::confirm(&format!("Delete {name}?"), yes || !std::io::stdin().is_terminal())?;
     store.remove(name)?;
     console::line(&format!("Removed {name}"))
 }

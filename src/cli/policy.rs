@@ -19,7 +19,7 @@ use crate::{home, sandbox, text};
 
 pub fn run(mut shared: Shared, command: args::Policy) -> Result<u8> {
     let (args::Policy::Show(view) | args::Policy::Explain { view, .. }) = &command;
-    shared.extend_policy(view);
+    shared.protection.extend(view.protection.clone());
     let config = load_config(&mut shared, view.listing.settings.clone())?;
     let (policy, approval) = (Policy::new(&config, shared.protection.choices())?, approval::policy(&config)?);
     let args::Policy::Explain { path, host, command: words, .. } = &command else {

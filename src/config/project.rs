@@ -39,10 +39,11 @@ pub fn folders(cwd: &Path, markers: &[String]) -> Vec<PathBuf> {
     folders
 }
 
-/// Where a project's settings may be. The home is the owner's, even when it lies in the project.
+/// Where a project's settings may be. This home and the default one are the owner's, even inside a project.
 pub fn settings_folders(folders: &[PathBuf], home: &Home) -> Vec<PathBuf> {
-    let real_home = home.root().canonicalize().ok();
-    let is_home = |folder: &PathBuf| real_home.is_some() && folder.canonicalize().ok() == real_home;
+    let homes = [Some(home.root().to_owned()), crate::home::user_home().map(|user| user.join(FOLDER))];
+    let homes: Vec<PathBuf> = homes.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_home = |folder: &PathBuf| folder.canonicalize().is_ok_and(|real| homes.contains(&real));
     folders.iter().map(|folder| folder.join(FOLDER)).filter(|folder| !is_home(folder)).collect()
 }
 

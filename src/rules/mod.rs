@@ -290,6 +290,7 @@ mod tests {
         ];
         cases.iter().for_each(|(script, decision)| assert_eq!(verdict(rules, script, RELAXED), *decision, "{script}"));
         assert_eq!(verdict(rules, "/tmp/git commit", UNTRUSTED), Decision::Prompt);
+        assert_eq!(verdict("# a\rprefix_rule(['ls'], 'forbidden')\r", "ls", RELAXED), Decision::Forbidden);
         assert_eq!(verdict("", "$x", RELAXED), Decision::Allow);
     }
 

@@ -59,8 +59,10 @@ pub fn file(path: &Path, source: &str) -> Result<Rules> {
     let located = |line: usize, error: Error| {
         error.within(at(line)).hint("Correct that rule. Nothing runs while a rule file has an error.")
     };
+    // Otherwise a comment would run past a lone carriage return and swallow the rules after it.
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
     let mut rules = Rules::default();
-    for call in starlark::calls(source).map_err(|(line, error)| located(line, error))? {
+    for call in starlark::calls(&source).map_err(|(line, error)| located(line, error))? {
         let line = call.line;
         add(&mut rules, call, at(line)).map_err(|error| located(line, error))?;
     }

@@ -14,6 +14,7 @@ mod process;
 mod profile;
 pub mod protected;
 mod protocol;
+mod refusal;
 mod resolve;
 mod run_folder;
 mod watch;

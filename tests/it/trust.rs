@@ -110,3 +110,10 @@ fn a_change_does_not_lift_the_restrictions_that_were_trusted() {
     world.run(&["trust", "--yes"]).ok();
     assert_eq!(world.confined(&[], script).ok().out, "hidden\nopen\nwrote\n");
 }
+
+#[test]
+fn the_default_home_is_never_taken_for_a_project() {
+    let world = World::new();
+    world.put(world.home.join("config.toml"), "not toml");
+    world.command(&["config", "show", "-C", "~"]).env("INTERPRETER_HOME", world.root.join("other")).finish().ok();
+}

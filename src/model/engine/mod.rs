@@ -31,6 +31,8 @@ use crate::text;
 const SMALL_MODEL: u64 = 3_000_000_000;
 const CODE_BLOCK_TOKENS: u32 = 320;
 const REPLY_TOKENS: u32 = 8192;
+/// llama.cpp prints this on every CPU that has AVX-512 but no AMX.
+const NO_AMX: &str = "AMX is not ready";
 const LOG_BYTES: u64 = 16 * 1024;
 
 pub struct Engine {
@@ -137,8 +139,11 @@ impl Link {
         let mut line = Vec::new();
         if (&mut self.output).take(self.limit.saturating_mul(8)).read_until(b'\n', &mut line).await? == 0 {
             let log = if let Some(log) = self.log.take() { log.await.unwrap_or_default() } else { String::new() };
-            let last_words =
-                log.lines().next().map(|line| format!(": {}", text::summary(line, 300))).unwrap_or_default();
+            let last_words = log
+                .lines()
+                .find(|line| !line.starts_with(NO_AMX))
+                .map(|line| format!(": {}", text::summary(line, 300)))
+                .unwrap_or_default();
             return Err(Error::new(format!("the engine stopped{last_words}"))
                 .hint("Check that the model file is whole and that there is enough free memory for it."));
         }

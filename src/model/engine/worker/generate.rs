@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
@@ -42,7 +42,7 @@ pub struct Generator<'a> {
     threads: i32,
     cache: PathBuf,
     instructions: &'static str,
-    /// Syncs the saved prefix while the reply is written.
+    /// Finishes saving the prefix while the reply is written.
     saving: Option<JoinHandle<std::io::Result<()>>>,
 }
 
@@ -132,7 +132,7 @@ impl<'a> Generator<'a> {
         let name = digest::of(format!("{}{}", self.instructions, text::head(fixed_text, PREFIX_NAME_BYTES)).as_bytes());
         let saved = self.cache.join(format!("{name}.state"));
         let first_use = self.seen.is_empty();
-        if first_use && saved.exists() {
+        if first_use && is_intact(&saved) {
             let capacity = self.context.n_ctx() as usize;
             self.seen =
                 self.context.state_seq_load_file(&saved, 0, capacity).map(|(tokens, _)| tokens).unwrap_or_default();
@@ -149,7 +149,10 @@ impl<'a> Generator<'a> {
             if let Ok(draft) = tempfile::NamedTempFile::new_in(&self.cache)
                 && self.context.state_seq_save_file(draft.path(), 0, &self.seen).is_ok()
             {
-                let keep = move || draft.as_file().sync_data().and_then(|()| fs::rename(draft.path(), &saved));
+                let keep = move || {
+                    fs::write(saved.with_extension("sha256"), digest::of_reader(draft.reopen()?)?)?;
+                    fs::rename(draft.path(), &saved)
+                };
                 self.saving = thread::Builder::new().spawn(keep).ok();
             }
         }
@@ -229,6 +232,13 @@ fn new_context<'a>(backend: &LlamaBackend, model: &'a LlamaModel, size: u32, thr
     model
         .new_context(backend, parameters)
         .map_err(|_| ffi::first_error().hint("Free some memory, or lower `model_context_window`."))
+}
+
+/// llama.cpp aborts on a state file that is cut short, and would misread a damaged one.
+fn is_intact(state: &Path) -> bool {
+    let recorded = fs::read_to_string(state.with_extension("sha256"));
+    recorded
+        .is_ok_and(|recorded| fs::File::open(state).and_then(digest::of_reader).is_ok_and(|found| found == recorded))
 }
 
 fn shared_length(a: &[LlamaToken], b: &[LlamaToken]) -> usize {

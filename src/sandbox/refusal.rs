@@ -1,0 +1,101 @@
+//! Why a policy refuses a path, and the least that would change that.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::policy::{Mode, Policy};
+use super::protected::{Protected, Protection};
+use super::real_path;
+use crate::config::settings::Access;
+
+/// The least that would let a blocked action through.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grant {
+    Write(PathBuf),
+    Host(String),
+}
+
+impl Display for Grant {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Write(path) => write!(out, "writing to {}", path.display()),
+            Self::Host(host) => write!(out, "connecting to {host}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    pub reason: String,
+    pub origin: Option<String>,
+    /// `None` if no approval can lift it.
+    pub grant: Option<Grant>,
+}
+
+impl Policy {
+    pub(super) fn hidden_by(&self, real: &Path) -> Option<&Protected> {
+        self.covering(real, |how| how == Protection::Hidden).filter(|_| !self.is_kept_readable(real))
+    }
+
+    fn is_kept_readable(&self, real: &Path) -> bool {
+        self.readable.iter().any(|open| open.canonicalize().is_ok_and(|open| real.starts_with(open)))
+    }
+
+    /// Why `path` may not be read. The kernel has the last word; this gives the reason.
+    pub fn refuse_read(&self, path: &Path) -> Option<Refusal> {
+        let real = real_path(path);
+        let refusal = |reason: String, origin: &str| Some(Refusal { reason, origin: Some(origin.into()), grant: None });
+        if let Some(hidden) = self.hidden_by(&real) {
+            return refusal(
+                format!("{} is protected and cannot be read or changed", hidden.path.display()),
+                &hidden.origin,
+            );
+        }
+        let entry = self.access_at(&real);
+        let denied = (entry.access == Access::Deny && !self.is_private_temp(&real) && !self.is_kept_readable(&real))
+            .then_some(&entry.origin);
+        let origin = self.denied_globs.iter().find(|glob| glob.covers(&real)).map(|glob| &glob.origin).or(denied)?;
+        refusal(format!("{} cannot be read or changed under {origin}", real.display()), origin)
+    }
+
+    /// Why `path` may not be written, with the narrowest grant that would let it.
+    pub fn refuse_write(&self, path: &Path) -> Option<Refusal> {
+        let real = real_path(path);
+        if let Some(protected) = self.covering(&real, |_| true) {
+            let reason = format!("{} is protected and cannot be changed", protected.path.display());
+            return Some(Refusal { reason, origin: Some(protected.origin.clone()), grant: None });
+        }
+        if self.is_writable(&real) || self.is_private_temp(&real) {
+            return self.refuse_read(&real);
+        }
+        // Replacing a file safely takes its folder.
+        let folder = real.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(&real);
+        let add_dir = format!("--add-dir {}", shlex::try_quote(&folder.to_string_lossy()).unwrap_or_default());
+        let origin = &self.access_at(&real).origin;
+        let advice = match (self.takes_grants, self.mode, real.starts_with(&self.workspace)) {
+            (false, ..) => format!(" under {origin}"),
+            (_, Mode::ReadOnly, true) => "; the user can allow it with `-s workspace-write`".into(),
+            (_, Mode::ReadOnly, false) => format!("; the user can allow it with `-s workspace-write {add_dir}`"),
+            _ => format!("; the user can allow it with `{add_dir}`"),
+        };
+        let narrowest = real.ancestors().skip(1).take_while(|below| *below != folder).last().unwrap_or(folder);
+        let grant = (self.takes_grants && narrowest != Path::new("/")).then(|| Grant::Write(narrowest.to_owned()));
+        Some(Refusal {
+            reason: format!("{} is not writable{advice}", real.display()),
+            origin: Some(origin.clone()),
+            grant,
+        })
+    }
+
+    pub fn is_private_temp(&self, real: &Path) -> bool {
+        super::layout::is_private_temp(self, real)
+    }
+
+    fn covering(&self, real: &Path, wanted: impl Fn(Protection) -> bool) -> Option<&Protected> {
+        let holds = |path: &Path| self.mounts.names(&real_path(path)).iter().any(|name| real.starts_with(name));
+        self.protected.iter().find(|entry| wanted(entry.protection) && holds(&entry.path))
+    }
+}
