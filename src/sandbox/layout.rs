@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::placeholders::Placeholders;
 use super::policy::Policy;
 use super::protected::Protection;
-use super::protocol::TEMP_PATH;
+use super::protocol::{SHARED_MEMORY_PATH, TEMP_PATH};
 use super::resolve;
 use crate::config::settings::Access;
 use crate::error::{Error, Result};
@@ -52,9 +52,11 @@ impl Layout {
             .take_while(|_| root == Access::Deny)
             .map(|top| top.path());
         let tops = tops.filter(|top| !top.is_symlink() && !REPLACED.iter().any(|own| top == Path::new(own)));
-        layout
-            .access
-            .extend(tops.chain(kept.into_iter().flatten()).map(|top| (top.clone(), policy.access_at(&top).access)));
+        layout.access.extend(
+            tops.chain(kept.into_iter().flatten())
+                .chain(needed_in(policy, SHARED_MEMORY_PATH.as_ref()))
+                .map(|top| (top.clone(), policy.access_at(&top).access)),
+        );
 
         let (mut passed, mut absent) = (BTreeSet::new(), Vec::new());
         for (path, entry) in policy.access.iter().filter(|(path, _)| path.parent().is_some()) {
@@ -148,17 +150,24 @@ impl Layout {
                 access.iter().any(|(below, access)| *access != Access::Deny && below.starts_with(path))
             }
             Some(_) => true,
-            None => !(private && path.starts_with(TEMP_PATH)),
+            None => !(path.starts_with("/dev") || (private && path.starts_with(TEMP_PATH))),
         };
         let in_hidden = |path: &Path| path.ancestors().skip(1).any(|folder| hidden.contains(folder));
-        let is_kept_top = |path: &Path| private && path.parent() == Some(TEMP_PATH.as_ref());
+        let is_kept_top = |path: &Path| {
+            path.parent().is_some_and(|parent| {
+                parent == Path::new(SHARED_MEMORY_PATH) || (private && parent == Path::new(TEMP_PATH))
+            })
+        };
         self.access.retain(|path, access| {
             *access != Access::Deny
                 || is_kept_top(path)
                 || path.parent().is_some_and(|parent| entry_above(parent) != Some(Access::Deny) && in_sight(parent))
         });
         let is_replaced = |path: &Path| {
-            path.starts_with("/dev") || path.starts_with("/proc") || (private && path == Path::new(TEMP_PATH))
+            let in_shared_memory = path.parent().is_some_and(|parent| parent.starts_with(SHARED_MEMORY_PATH));
+            (path.starts_with("/dev") && !in_shared_memory)
+                || path.starts_with("/proc")
+                || (private && path == Path::new(TEMP_PATH))
         };
         self.access.retain(|path, _| !is_replaced(path));
         self.hidden.retain(|path| in_sight(path) && !in_hidden(path));
@@ -181,18 +190,18 @@ fn same_file_names(policy: &Policy, path: &Path) -> Vec<PathBuf> {
 /// What must show through a private `/tmp`, or `None` if the run works in the real one.
 fn kept_in_temp(policy: &Policy) -> Option<BTreeSet<PathBuf>> {
     let temp = Path::new(TEMP_PATH);
-    if policy.is_writable(temp) || policy.workspace == temp {
-        return None;
-    }
+    (!policy.is_writable(temp) && policy.workspace != temp).then(|| needed_in(policy, temp))
+}
+
+/// The entries of `folder` that hold something which the run needs.
+fn needed_in(policy: &Policy, folder: &Path) -> BTreeSet<PathBuf> {
     let user_home = crate::home::user_home().and_then(|path| path.canonicalize().ok());
     let granted = policy.access.iter().filter(|(_, entry)| entry.access != Access::Deny).map(|(path, _)| path);
     let needed = granted.chain([&policy.workspace]).chain(&user_home).chain(&policy.unix_sockets);
-    Some(
-        needed
-            .filter_map(|path| Some(temp.join(path.strip_prefix(temp).ok()?.components().next()?)))
-            .filter(|top| top.exists())
-            .collect(),
-    )
+    needed
+        .filter_map(|path| Some(folder.join(path.strip_prefix(folder).ok()?.components().next()?)))
+        .filter(|top| top.exists())
+        .collect()
 }
 
 pub fn is_private_temp(policy: &Policy, real: &Path) -> bool {

@@ -20,7 +20,7 @@ fn writable(world: &World, flags: &[&str]) -> String {
 
 #[test]
 fn each_mode_writes_what_it_should_and_no_more() {
-    for (parent, plain_user) in [("/tmp", false), ("/var/tmp", false), ("/tmp", true)] {
+    for (parent, plain_user) in [("/tmp", false), ("/var/tmp", false), ("/dev/shm", false), ("/tmp", true)] {
         let mut world = World::inside(Path::new(parent));
         world.bash("mkdir ../added ../work-old");
         if plain_user {
@@ -363,4 +363,14 @@ fn forbidden_classes_of_system_calls_bind_a_script_like_a_shell_command() {
     }
     world.put(world.home.join("syscalls.toml"), "\nsignal = \"forbid\"");
     world.confined(&[], "true").fails(&["syscalls.toml:2", "signals"]);
+}
+
+#[test]
+fn the_home_can_be_in_shared_memory() {
+    let (world, home) = (World::new(), tempfile::tempdir_in("/dev/shm").unwrap());
+    for mode in [WORKSPACE, FULL] {
+        let script = format!("touch twin && test ! -e {}/identity", home.path().display());
+        let mut command = world.command(&[&["sandbox"], mode, &["--", "sh", "-c", &script]].concat());
+        command.env("INTERPRETER_HOME", home.path()).finish().ok();
+    }
 }
