@@ -1,5 +1,7 @@
 //! What each released format version wrote must open in every later release.
 
+use sha2::{Digest, Sha256};
+
 use crate::support::*;
 
 #[test]
@@ -15,4 +17,14 @@ fn a_version_1_home_opens_whole() {
     assert_eq!(model.said()[0], "Count to 9000.");
     assert_has(&model.results()[0], "9000\nExit code: 0");
     world.run(&["audit", "verify"]).ok();
+}
+
+#[test]
+fn a_version_1_trust_entry_still_applies() {
+    let world = World::new();
+    let folder = world.work.to_str().unwrap();
+    let entry = include_str!("../fixtures/trust-v1.json").replace("/var/tmp/example/work", folder);
+    world.put(world.home.join(format!("trust/{}.json", hex::encode(Sha256::digest(folder)))), entry);
+    world.put(".openinterpreter/config.toml", "[sandbox_workspace_write]\nnetwork_access = true\n");
+    assert_eq!(world.run(&["policy", "show", "--json"]).ok().json()["sandbox"]["network"], "open");
 }
