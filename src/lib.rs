@@ -19,18 +19,22 @@ mod history;
 mod home;
 mod identity;
 mod ledger;
+mod media;
 mod model;
 mod net;
 mod os;
+mod platform;
 mod prompts;
 mod rules;
 mod sandbox;
+mod screen;
 mod serve;
 mod supply;
 mod text;
 mod tools;
 mod tui;
 mod undo;
+mod web;
 
 /// Picks this process's role, before any thread starts, and returns its exit status.
 pub fn run() -> u8 {
@@ -39,6 +43,7 @@ pub fn run() -> u8 {
     match arguments.as_slice() {
         // These hold no rights of their own, so anything may start them.
         [role] if role == sandbox::ENGINE_ROLE || role == sandbox::FILES_ROLE => confined_role(role),
+        [role] if role == screen::ROLE => screen::serve(),
         _ => sandbox::run_helper(&arguments, confined_role).unwrap_or_else(cli::run),
     }
 }

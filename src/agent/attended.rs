@@ -61,7 +61,8 @@ impl Agent<'_> {
             Some(_) => self.gate.screen_shortcut(script).await?,
             None => (Ticket::owners(SHELL), script.into()),
         };
-        let shell = Shell { command: script.clone(), workdir: None, timeout_ms: None, background: None };
+        let shell =
+            Shell { command: script.clone(), workdir: None, timeout_ms: None, background: None, adapted_from: None };
         let ticket = ticket.with_arguments(json!({"command": script}));
         let mut result = self.shell(&ticket, shell).await?;
         let text = result.text.clone();

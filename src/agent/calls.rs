@@ -1,25 +1,26 @@
 //! Takes one call through the gate, and turns whatever happens into a result for the model.
 
+mod file;
 mod patch;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::events::Event;
 use super::turn::Halt;
 use super::{Agent, small};
+use crate::config::harness::Harness;
 use crate::config::hooks::Event as HookEvent;
-use crate::config::secrets::MASK;
 use crate::error::Result;
-use crate::files::patch::format::Malformed;
-use crate::files::{self, Failure, Operation, Outcome};
+use crate::files::Operation;
 use crate::gate::{Action, Permit, Ticket};
 use crate::ledger::{Kind, data};
 use crate::model::Call;
 use crate::prompts::Values;
 use crate::sandbox::output::Output;
-use crate::tools::{self, Invalid, Tool};
-use crate::{home, sandbox, text};
+use crate::tools::{self, Invalid, Spec, Tool, WriteMode};
+use crate::{home, sandbox};
 
 const DEFAULT_RESULT_TOKENS: usize = 8000;
 const BYTES_PER_TOKEN: usize = 4;
@@ -48,14 +49,20 @@ impl Agent<'_> {
         let mut stopped = None;
         // It may have been found in an earlier run.
         self.load_tool(&call.name);
-        let mut result = match tools::arguments(&self.tools, &call.name, &call.arguments) {
+        let mut result = match tools::arguments(&self.offered(), &call.name, &call.arguments) {
             Err(invalid) => self.invalid(&call.replayed_name(), invalid),
             Ok(arguments) => {
-                let (ticket, mut context) = self.gate.screen(&call.name, &call.id, arguments).await?;
+                let (tool, mut arguments) = match self.harness() {
+                    Some(harness) => harness.translate(&call.name, arguments),
+                    None => (call.name.clone(), arguments),
+                };
+                let hints = if tool == tools::SHELL { self.fit_to_platform(&mut arguments)? } else { Vec::new() };
+                let (ticket, mut context) = self.gate.screen(&tool, &call.id, arguments).await?;
                 self.history.started_calls.insert(call.id.clone());
                 let outcome = self.dispatch(&ticket).await;
                 self.gate.end_call();
                 let mut result = outcome?;
+                self.explain_fit(&ticket, &hints, &mut result);
                 if !result.refused && !self.cancel.is_requested() {
                     let text = self.config.redactor.text(result.text.clone());
                     let after = self.gate.fire_for_tool(HookEvent::PostToolUse, &ticket, Some(&text)).await?;
@@ -78,10 +85,23 @@ impl Agent<'_> {
         }
     }
 
+    /// A model that writes code blocks meets no tools, and so no harness.
+    fn harness(&self) -> Option<&Harness> {
+        self.harness.as_ref().filter(|_| self.code_blocks != Some(true))
+    }
+
+    /// The tools as the model meets them.
+    pub(super) fn offered(&self) -> Cow<'_, [Spec]> {
+        let dress = |harness: &Harness| harness.dress(&self.tools, &self.config.settings.tools).into();
+        self.harness().map_or(Cow::Borrowed(&self.tools[..]), dress)
+    }
+
     async fn dispatch(&mut self, ticket: &Ticket) -> Result<CallResult, Halt> {
         match tools::parse(&ticket.tool, ticket.arguments.clone()) {
             Ok(Tool::Shell(shell)) => {
                 let (cwd, is_plain) = (&self.config.cwd, shell.workdir.is_none() && shell.background != Some(true));
+                // A shortcut is replayed as it stands, by the system's own shell.
+                let is_plain = is_plain && shell.adapted_from.is_none() && self.config.settings.shell.is_none();
                 let attempt = self.learner.as_mut().and_then(|learner| learner.attempt(&shell.command, cwd));
                 let result = self.shell(ticket, shell).await?;
                 if let Some((learner, attempt)) =
@@ -100,13 +120,18 @@ impl Agent<'_> {
             Ok(Tool::WriteFile(write)) if write.path.ends_with('/') => {
                 Ok(self.invalid(&ticket.tool, Invalid::Arguments("`path` names a folder".into())))
             }
+            Ok(Tool::WriteFile(write)) if write.mode == Some(WriteMode::Append) => {
+                self.file(ticket, &write.path, Operation::Append { content: write.content }).await
+            }
             Ok(Tool::WriteFile(write)) => {
                 let seen = self.history.seen.get(&sandbox::real_path(&self.resolve(&write.path))).cloned();
                 self.file(ticket, &write.path, Operation::Write { content: write.content, seen }).await
             }
             Ok(Tool::EditFile(edit)) => {
                 let replace_all = edit.replace_all.unwrap_or(false);
-                self.file(ticket, &edit.path, Operation::Edit { old: edit.old, new: edit.new, replace_all }).await
+                let more = edit.more.into_iter().map(|it| [it.old, it.new]).collect();
+                let operation = Operation::Edit { old: edit.first.old, new: edit.first.new, replace_all, more };
+                self.file(ticket, &edit.path, operation).await
             }
             Ok(Tool::ApplyPatch(patch)) => self.patch(ticket, &patch.input).await,
             Ok(Tool::Remember(memory)) => self.remember(ticket, &memory.text).await,
@@ -115,6 +140,7 @@ impl Agent<'_> {
             Ok(Tool::Resource(method, resource)) => self.use_resource(ticket, method, resource).await,
             Ok(Tool::Server) => self.use_server(ticket).await,
             Ok(Tool::Delegate(call)) => self.delegate(ticket, call).await,
+            Ok(Tool::Capability(capability)) => self.use_capability(ticket, capability).await,
             Err(invalid) => Ok(self.invalid(&ticket.tool, invalid)),
         }
     }
@@ -122,7 +148,7 @@ impl Agent<'_> {
     pub(super) fn invalid(&mut self, tool: &str, invalid: Invalid) -> CallResult {
         let result = match invalid {
             Invalid::UnknownTool => {
-                let tools = self.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
+                let tools = self.offered().iter().map(|tool| tool.name.clone()).collect::<Vec<_>>().join(", ");
                 self.failure(tool, "result-unknown-tool", &[("name", &tool), ("tools", &tools)])
             }
             Invalid::CutOff => self.failure(tool, "result-cut-off", &[]),
@@ -207,112 +233,5 @@ impl Agent<'_> {
 
     pub(super) fn time_limit(&self) -> Duration {
         Duration::from_millis(self.config.settings.limits.command_timeout_ms)
-    }
-
-    async fn file(&mut self, ticket: &Ticket, name: &str, operation: Operation) -> Result<CallResult, Halt> {
-        let path = self.resolve(name);
-        let writes = !matches!(operation, Operation::Read { .. });
-        let mut created = matches!(operation, Operation::Write { .. }) && !path.exists();
-        let request =
-            files::Request { path: path.clone(), operation, size_limit: self.config.settings.limits.file_bytes };
-        let result = match self.admit(ticket, request).await? {
-            Ok(permit) => {
-                let outcome = self.sandbox.file(&self.gate.policy, permit, self.time_limit(), &self.cancel).await?;
-                let outcome = outcome.ok_or(Halt::Interrupted)?;
-                if let Outcome::Written { before, .. } = &outcome {
-                    created = before.is_none();
-                }
-                self.word_outcome(&ticket.tool, name, &sandbox::real_path(&path), outcome)?
-            }
-            Err(denied) => denied,
-        };
-        if writes {
-            self.listener.show(Event::FileChanged { path: &path, created, failed: result.failed });
-        } else if !result.failed {
-            self.listener.show(Event::FileRead(&path));
-        }
-        Ok(result)
-    }
-
-    fn word_outcome(&mut self, tool: &str, name: &str, real: &Path, outcome: Outcome) -> Result<CallResult> {
-        let (masker, mut diff) = (&self.config.masker, None);
-        let masked;
-        // The digest is kept only if the model now knows the whole file, and so may replace it.
-        let (text, sha256) = match outcome {
-            Outcome::Failed(failure) => return Ok(self.word_failure(tool, name, &failure)),
-            Outcome::Written { before, broke_link, sha256, texts } => {
-                (diff, masked) = self.masked_difference(texts)?;
-                self.listener.show(Event::Difference { path: real, diff: diff.as_deref().unwrap_or_default() });
-                let template = if before.is_none() {
-                    "file-created"
-                } else if broke_link {
-                    "file-link-broken"
-                } else {
-                    "file-updated"
-                };
-                let mut text = self.prompts.fill(template, &[("path", &name)]);
-                if self.gate.policy.is_private_temp(real) {
-                    text = self.prompts.fill("file-temporary", &[("text", &text)]);
-                    self.listener.show(Event::Warning(&text));
-                }
-                (text, (before.is_none() || before.as_ref() == self.history.seen.get(real)).then_some(sha256))
-            }
-            Outcome::Read { text, around: [before, after], first, last, total, cut_line, lossy, sha256 } => {
-                let (text, count) = masker.part([&before, &text, &after])?;
-                let text = if lossy { self.prompts.fill("result-lossy", &[("output", &text)]) } else { text };
-                let values: Values<'_> =
-                    &[("text", &text), ("first", &first), ("last", &last), ("total", &total), ("next", &(last + 1))];
-                let template = [(total == 0, "file-empty"), (cut_line, "file-long-line"), (last < total, "file-part")];
-                let template = template.into_iter().find(|(applies, _)| *applies);
-                let text = template.map_or_else(|| text.clone(), |(_, template)| self.prompts.fill(template, values));
-                masked = count;
-                if masked > 0 {
-                    (self.prompts.fill("file-masked", &[("text", &text)]), None)
-                } else {
-                    (text, Some(sha256))
-                }
-            }
-        };
-        let (path, masked) = (Some(real.to_string_lossy().into_owned()), (masked > 0).then_some(masked));
-        let details = data::Outcome { path, sha256, diff, masked, ..Default::default() };
-        Ok(CallResult { text, details, ..CallResult::default() })
-    }
-
-    /// The record's diff of a file, and how many secrets are masked in it.
-    fn masked_difference(&self, texts: Option<[String; 2]>) -> Result<(Option<String>, u64)> {
-        let Some([old, new]) = texts else { return Ok((None, 0)) };
-        let ((before, in_old), (after, in_new)) = (self.config.masker.text(&old)?, self.config.masker.text(&new)?);
-        let changes = text::difference(&before, &after);
-        // A change from one secret to another leaves no difference.
-        let shows = changes.contains(MASK) || (changes.is_empty() && old != new);
-        Ok((Some(changes), if shows { in_old.max(in_new) } else { 0 }))
-    }
-
-    fn word_failure(&mut self, tool: &str, name: &str, failure: &Failure) -> CallResult {
-        let (template, detail) = match failure {
-            Failure::Missing { near: None } => ("file-missing", None),
-            Failure::Missing { near: Some(near) } => ("file-missing-near", Some(("near", near.display().to_string()))),
-            Failure::PastEnd { total } => ("file-past-end", Some(("total", total.to_string()))),
-            Failure::Binary => ("file-binary", None),
-            Failure::Unread => ("file-unread", None),
-            Failure::Changed => ("file-changed", None),
-            Failure::NotUtf8 => ("file-not-utf8", None),
-            Failure::OldEmpty => ("file-old-empty", None),
-            Failure::OldAbsent => ("file-old-absent", None),
-            Failure::OldRepeated { count } => ("file-old-repeated", Some(("count", count.to_string()))),
-            Failure::Malformed(Malformed::NoBeginning) => ("patch-no-beginning", None),
-            Failure::Malformed(Malformed::NoEnd) => ("patch-no-end", None),
-            Failure::Malformed(Malformed::NoFiles) => ("patch-no-files", None),
-            Failure::Malformed(Malformed::Name(line)) => ("patch-bad-name", Some(("line", line.to_string()))),
-            Failure::Malformed(Malformed::Stray(line)) => ("patch-stray-line", Some(("line", line.to_string()))),
-            Failure::Malformed(Malformed::NoChange(line)) => ("patch-no-change", Some(("line", line.to_string()))),
-            Failure::LinesAbsent { lines } => ("patch-lines-absent", Some(("lines", lines.clone()))),
-            Failure::Occupied => ("patch-occupied", None),
-            Failure::Link => ("patch-link", None),
-            Failure::NotUndone(files) => ("patch-not-undone", Some(("files", files.clone()))),
-            Failure::Other(message) => ("result-error", Some(("message", message.clone()))),
-        };
-        let (slot, value) = detail.unwrap_or_default();
-        self.failure(tool, template, &[("path", &name), (slot, &value)])
     }
 }

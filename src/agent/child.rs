@@ -13,6 +13,7 @@ use super::{Agent, Ending, Request, Rights, Setup};
 use crate::cancel::Cancel;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::gate::Inquiry;
 use crate::gate::approval::{Answer, Approver, Question};
 use crate::ledger::data::Parent;
 use crate::model::choice::Choice;
@@ -48,6 +49,13 @@ impl Approver for Owner {
             let mut question = Question { tool: SUBAGENT.into(), ..question.clone() };
             question.reasons.push(format!("a subagent ({role}) asks"));
             cancel.or(async { self.approver.lock().await.ask(&question).await }).await.unwrap_or(Answer::No)
+        })
+    }
+
+    /// A subagent's questions are for its parent, which reads its report.
+    fn inquire<'a>(&'a mut self, questions: &'a [Inquiry]) -> Pin<Box<dyn Future<Output = Vec<String>> + 'a>> {
+        Box::pin(async move {
+            if self.child.is_some() { Vec::new() } else { self.approver.lock().await.inquire(questions).await }
         })
     }
 }

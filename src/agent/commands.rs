@@ -53,8 +53,7 @@ pub struct Watched {
 
 impl Agent<'_> {
     pub(super) async fn shell(&mut self, ticket: &Ticket, shell: Shell) -> Result<CallResult, Halt> {
-        let action =
-            sandbox::Command::shell(&shell.command, self.resolve(shell.workdir.as_deref().unwrap_or_default()));
+        let action = self.command_for(&shell);
         let mut grants = 0;
         loop {
             let (mut result, lacking) = self.attempt(ticket, &shell, action.clone()).await?;

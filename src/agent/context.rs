@@ -9,7 +9,7 @@ use crate::prompts::Prompts;
 use crate::sandbox::policy::{Network, Policy};
 use crate::text;
 
-pub fn environment(policy: &Policy, prompts: &Prompts) -> String {
+pub fn environment(policy: &Policy, system: &str, prompts: &Prompts) -> String {
     let writable = policy.writable().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
     let allowed = policy
         .hosts
@@ -27,7 +27,7 @@ pub fn environment(policy: &Policy, prompts: &Prompts) -> String {
     let permissions =
         prompts.fill(&format!("permissions-{}", policy.mode.name()), &[("writable", &writable), ("network", &network)]);
     let values: crate::prompts::Values<'_> =
-        &[("cwd", &policy.workspace.display()), ("system", &std::env::consts::OS), ("permissions", &permissions)];
+        &[("cwd", &policy.workspace.display()), ("system", &system), ("permissions", &permissions)];
     prompts.fill("environment", values)
 }
 

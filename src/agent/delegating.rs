@@ -23,6 +23,7 @@ use crate::tools::{self, Delegate};
 
 const MOST_OPEN: usize = 6;
 const USUAL_WAIT: Duration = Duration::from_secs(300);
+const LONGEST_REPORT: Duration = Duration::from_secs(3600);
 const UNSHOWN_STEPS: usize = 100;
 
 pub struct Family {
@@ -97,6 +98,10 @@ impl Agent<'_> {
             Ok(ids) => ids,
             Err(refused) => return Ok(refused),
         };
+        // Harnesses whose models expect the report as the result.
+        if ticket.arguments["wait"] == true {
+            self.wait_for(&ids, LONGEST_REPORT).await?;
+        }
         let mut agents_states = BTreeMap::new();
         for id in &ids {
             agents_states.insert(id.clone(), self.hear(id)?);

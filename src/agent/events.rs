@@ -11,6 +11,7 @@ use crate::model::choice::Choice;
 use crate::sandbox::Exit;
 use crate::sandbox::output::Output;
 use crate::sandbox::policy::Policy;
+use crate::tools::capabilities::Task;
 
 pub enum Event<'a> {
     SessionStarted {
@@ -81,6 +82,9 @@ pub enum Event<'a> {
         result: Option<&'a Value>,
         failed: bool,
     },
+    Browsed(Browsing<'a>),
+    /// The model's whole plan, each time that it changes.
+    Planned(&'a [Task]),
     /// A subagent was started, told something, waited for or closed.
     Delegated(&'a Delegation),
     /// What a subagent is doing, in a line.
@@ -157,4 +161,32 @@ pub struct AgentState {
 
 pub trait Listener {
     fn show(&mut self, event: Event<'_>);
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Browsing<'a> {
+    Search(&'a str),
+    Page(&'a str),
+}
+
+impl<'a> Browsing<'a> {
+    pub fn line(self) -> String {
+        match self {
+            Self::Search(query) => format!("searched for {query}"),
+            Self::Page(url) => format!("fetched {url}"),
+        }
+    }
+
+    pub fn subject(self) -> &'a str {
+        let (Self::Search(subject) | Self::Page(subject)) = self;
+        subject
+    }
+
+    /// In upstream's shape. Its two protocols spell the opening of a page differently.
+    pub fn action(self, open_page: &str) -> Value {
+        match self {
+            Self::Search(query) => serde_json::json!({"type": "search", "query": query}),
+            Self::Page(url) => serde_json::json!({"type": open_page, "url": url}),
+        }
+    }
 }

@@ -9,8 +9,12 @@ use serde_json::Value;
 use super::remembering::proposed;
 use crate::error::Result;
 use crate::ledger::Kind;
+use crate::media::image::Image;
 use crate::model::{BYTES_PER_TOKEN, Item, Reply, Usage};
 use crate::tools::REMEMBER;
+
+const MOST_SCREENS: usize = 10;
+const KEPT_SCREENS: usize = 3;
 
 /// The `role` of a `message` entry.
 pub mod role {
@@ -25,6 +29,8 @@ pub mod role {
     pub const MEMORY: &str = "memory";
     /// The body of one that the request names.
     pub const SKILL: &str = "skill";
+    /// Takes the place of the earliest image, for a model that cannot see.
+    pub const DESCRIPTION: &str = "description";
     pub const HOOK: &str = "hook";
     /// A nudge from the loop itself.
     pub const HARNESS: &str = "harness";
@@ -52,6 +58,8 @@ pub struct History {
     pub open_calls: Vec<String>,
     /// Those of them that were let through.
     pub started_calls: HashSet<String>,
+    /// From results, until the last open call has one.
+    returned: Vec<Image>,
 }
 
 impl History {
@@ -69,6 +77,39 @@ impl History {
     pub fn tokens(&self) -> u64 {
         let (counted, items) = self.counted;
         counted.saturating_add((self.items[items..].iter().map(Item::bytes).sum::<usize>() / BYTES_PER_TOKEN) as u64)
+    }
+
+    /// The earliest one that the model would be sent.
+    pub fn first_image(&self) -> Option<&Image> {
+        self.items.iter().find_map(|item| match item {
+            Item::User { images, .. } => images.first(),
+            _ => None,
+        })
+    }
+
+    fn replace_image(&mut self, description: &str) {
+        let Some(image) = self.first_image().map(|image| image.base64.clone()) else { return };
+        let holds = |item: &&mut Item| matches!(item, Item::User { images, .. } if images.first().is_some_and(|first| first.base64 == image));
+        for item in self.items.iter_mut().find(holds).into_iter().chain(self.request.iter_mut().find(holds)) {
+            if let Item::User { text, images } = item {
+                images.remove(0);
+                *text = format!("{text}\n\n{description}").trim_start().to_owned();
+            }
+        }
+    }
+
+    /// Many go at once, since each change to the past costs the server its cache.
+    fn forget_old_screens(&mut self) {
+        let mut screens: Vec<&mut Vec<Image>> = (self.items.iter_mut())
+            .filter_map(|item| match item {
+                Item::User { images, .. } if images.iter().any(|image| image.is_screen) => Some(images),
+                _ => None,
+            })
+            .collect();
+        if screens.len() > MOST_SCREENS {
+            screens.truncate(screens.len() - KEPT_SCREENS);
+            screens.into_iter().for_each(|images| images.retain(|image| !image.is_screen));
+        }
     }
 
     pub fn items_to_rewrite(&mut self) -> impl Iterator<Item = &mut Item> {
@@ -89,6 +130,7 @@ impl History {
         let text = |field: &str| data[field].as_str().unwrap_or_default().to_owned();
         match kind {
             Kind::Message if data["role"] == role::MEMORY => drop(self.memories.entry(text("text")).or_default()),
+            Kind::Message if data["role"] == role::DESCRIPTION => self.replace_image(&text("text")),
             Kind::Message => {
                 let role = text("role");
                 if role == role::ENVIRONMENT || role == role::INSTRUCTIONS {
@@ -133,6 +175,12 @@ impl History {
                 self.memories.extend(proposal.map(|text| (text, true)));
                 self.seen.extend(data["sha256"].as_str().map(|sha256| (text("path").into(), sha256.to_owned())));
                 self.items.push(Item::Result { call_id, text: text("text"), failed: data["failed"] == true });
+                self.returned.extend(Option::<Vec<Image>>::deserialize(&data["images"])?.unwrap_or_default());
+                // Not every wire takes an image in a result, and none takes a message between two results.
+                if self.open_calls.is_empty() && !self.returned.is_empty() {
+                    self.items.push(Item::User { text: String::new(), images: std::mem::take(&mut self.returned) });
+                    self.forget_old_screens();
+                }
             }
             Kind::Compaction => {
                 let mid_turn = data["mid_turn"] == true;

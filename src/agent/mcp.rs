@@ -18,7 +18,7 @@ const FOUND: (usize, usize) = (5, 20);
 const SHOWN_BYTES: u64 = 1 << 20;
 
 impl Agent<'_> {
-    fn only_looks(&self) -> bool {
+    pub(super) fn only_looks(&self) -> bool {
         self.rights.only_look || self.gate.policy.preview
     }
 

@@ -2,28 +2,36 @@
 
 mod attended;
 mod calls;
+mod capabilities;
 mod child;
 mod commands;
+mod computer;
 mod context;
 pub mod contract;
 mod delegating;
+mod devices;
 pub mod events;
+mod fitting;
 mod history;
 pub mod keeping;
 mod mcp;
 mod obstacles;
 mod overflow;
 pub mod previewing;
+mod programs;
 mod remembering;
 pub mod revision;
 pub mod rollout;
 mod scheduling;
 pub mod schema;
+mod seeing;
 pub mod session;
 mod small;
 pub mod thread;
 pub mod transcript;
 mod turn;
+pub mod voice;
+mod web;
 
 use std::collections::BTreeMap;
 
@@ -36,9 +44,10 @@ use self::events::{Event, Listener, Measure};
 use self::history::History;
 use self::keeping::Keeper;
 use self::session::{Opened, Start};
-pub use self::turn::{COMPACT, Ending, Request};
+pub use self::turn::{COMPACT, Ending, Request, out_of_time};
 use crate::cancel::Cancel;
 use crate::config::Config;
+use crate::config::harness::Harness;
 use crate::config::hooks::Event as HookEvent;
 use crate::error::Result;
 use crate::extend::mcp::Servers;
@@ -49,6 +58,7 @@ use crate::ledger;
 use crate::ledger::data::{self, Data};
 use crate::model::Model;
 use crate::model::choice::Choice;
+use crate::platform::Platform;
 use crate::prompts::Prompts;
 use crate::sandbox::Sandbox;
 use crate::sandbox::policy::{Choices, Policy};
@@ -60,6 +70,13 @@ pub struct Agent<'a> {
     config: &'a Config,
     prompts: Prompts,
     tools: Vec<Spec>,
+    harness: Option<Harness>,
+    platform: Platform,
+    page: Option<web::Page>,
+    display: Option<computer::PrivateDisplay>,
+    is_ephemeral: bool,
+    /// Why this turn's job may not be done.
+    doubt: Option<String>,
     model: Model,
     /// Whether the model writes code blocks. Known once it has started.
     code_blocks: Option<bool>,
@@ -143,6 +160,8 @@ impl<'a> Agent<'a> {
         let mut policy = Policy::new(config, protection)?;
         // An approval would give a subagent what its parent lacks.
         policy.takes_grants &= parent.is_none();
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let platform = Platform::new(config.settings.shell.as_deref(), || policy.program_path(), &path)?;
         let mut model = Model::new(config, choice, &prompts)?;
         let header = data::Session {
             provider: Some(choice.provider.clone()),
@@ -169,6 +188,12 @@ impl<'a> Agent<'a> {
         let mut agent = Self {
             config,
             tools: tools::offered(&config.settings, &prompts),
+            harness: Harness::chosen(config)?,
+            platform,
+            page: None,
+            display: None,
+            is_ephemeral: ephemeral,
+            doubt: None,
             prompts,
             model,
             code_blocks: None,

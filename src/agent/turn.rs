@@ -18,6 +18,8 @@ use crate::gate::hooks::TURN_COMPLETE;
 use crate::ledger::data;
 use crate::model::{Call, Expect, Image, Model, NoReply, Progress, Prompt, Reply};
 
+/// How the `verify` prompt has the model own up.
+const NOT_DONE: &str = "NOT DONE";
 pub const COMPACT: &str = "/compact";
 /// Two such texts, however they are escaped, fit in one argument of a program.
 const NOTIFY_BYTES: usize = 8 * 1024;
@@ -47,6 +49,13 @@ pub enum Halt {
 }
 
 impl Halt {
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Interrupted => Error::new("interrupted"),
+            Self::Failed(error) => error,
+        }
+    }
+
     pub fn by_hook(reason: &str) -> Self {
         Self::Failed(Error::new(format!("a hook stopped the turn: {reason}")))
     }
@@ -71,7 +80,7 @@ impl Agent<'_> {
         self.listener.show(Event::TurnStarted);
         self.gate.begin_turn();
         let earlier_commands = self.commands_started;
-        let outcome = self.work(request).await;
+        let outcome = self.work_in_time(request).await;
         let sealed = self.seal_turn(request, &outcome, earlier_commands).await;
         match (outcome, sealed) {
             (Err(Halt::Failed(error)), _) | (_, Err(error)) => {
@@ -84,6 +93,18 @@ impl Agent<'_> {
                 Ending::Answer(answer)
             }
         }
+    }
+
+    /// At the limit it is ended as by Ctrl-C, so that commands are stopped and the record is whole.
+    async fn work_in_time(&mut self, request: &Request) -> Result<String, Halt> {
+        let cancel = self.cancel.clone();
+        let mut work = Box::pin(self.work(request));
+        let Some(time) = request.time else { return work.await };
+        if let Ok(outcome) = tokio::time::timeout(time, &mut work).await {
+            return outcome;
+        }
+        cancel.request();
+        work.await.map_err(|halt| if matches!(halt, Halt::Interrupted) { out_of_time().into() } else { halt })
     }
 
     /// However the turn went, every call has a result. Only someone who is there to stop it is left a command.
@@ -134,9 +155,12 @@ impl Agent<'_> {
             return self.compact().await;
         }
         self.open_servers(code_blocks).await?;
+        self.check_fit(code_blocks)?;
+        self.open_display(code_blocks).await?;
         let mut job = self.add_request(request, code_blocks).await?;
         let deadline = request.time.and_then(|time| Instant::now().checked_add(time));
         let mut budget = Budget { steps: 0, deadline, remind_at: Duration::MAX };
+        self.doubt = None;
         let schema = request.schema.as_ref();
         let mut answer = self.answer(job.as_ref(), schema, &mut budget).await?;
         // A small model would take the request to check as a request to do it all again.
@@ -144,6 +168,11 @@ impl Agent<'_> {
             self.listener.show(Event::Remark(&answer));
             self.tell(role::HARNESS, self.prompts.get("verify").into())?;
             answer = self.with_calls(schema, &mut budget).await?;
+            self.doubt = answer.trim_start_matches(['*', '#', ' ', '\n']).starts_with(NOT_DONE).then(|| answer.clone());
+        }
+        if let Some(doubt) = self.doubt.take().filter(|_| request.verify) {
+            let error = Error::new(format!("the work did not pass its check: {}", crate::text::summary(&doubt, 2000)));
+            return Err(error.hint("See what was changed with `diff`, then go on with `exec resume --last`.").into());
         }
         for again in std::iter::successors(Some(false), |_| Some(true)) {
             let details = json!({"stop_hook_active": again, "last_assistant_message": answer});
@@ -228,6 +257,7 @@ impl Agent<'_> {
     }
 
     async fn add_request(&mut self, request: &Request, code_blocks: bool) -> Result<Option<small::Job>, Halt> {
+        let images = self.fit_images(&request.images)?;
         let (instructions, warnings) = context::instructions(self.config, &self.gate.policy, &self.prompts);
         warnings.iter().try_for_each(|warning| self.warn(warning))?;
         let (skills, mut warnings) = skills::all(self.config, &self.gate.policy);
@@ -237,8 +267,11 @@ impl Agent<'_> {
             .extend((left_out > 0).then(|| format!("{left_out} of your skills did not fit `limits.skill_list_bytes`")));
         warnings.iter().try_for_each(|warning| self.warn_once(warning))?;
         let instructions = format!("{instructions}\n\n{listed}").trim().to_owned();
-        let environment =
-            if code_blocks { String::new() } else { context::environment(&self.gate.policy, &self.prompts) };
+        let environment = if code_blocks {
+            String::new()
+        } else {
+            context::environment(&self.gate.policy, &self.platform.describe(), &self.prompts)
+        };
         for (role, text) in [(role::ENVIRONMENT, environment), (role::INSTRUCTIONS, instructions)] {
             let text = self.config.redactor.text(text);
             if self.history.context.get(role) != Some(&text) {
@@ -258,7 +291,7 @@ impl Agent<'_> {
         let job = if code_blocks { Some(self.lay_out(&text).await?) } else { None };
         let framed = job.as_ref().map(|job| job.framed.as_str());
         let examples = job.as_ref().map(|job| job.examples(&self.prompts)).filter(|examples| !examples.is_empty());
-        let images = Some(request.images.as_slice()).filter(|images| !images.is_empty());
+        let images = Some(images.as_slice()).filter(|images| !images.is_empty());
         self.keeper.begin_turn();
         self.note(&data::Message { role: role::USER, text: &text, framed, examples: examples.as_deref(), images })?;
         Ok(job)
@@ -347,8 +380,13 @@ impl Agent<'_> {
 
     /// Gets one reply and adds it to the conversation, which is summarised first if it does not fit.
     pub(super) async fn ask(&mut self, expect: Expect<'_>, offer_tools: bool) -> Result<Reply, Halt> {
+        self.describe_images().await?;
         self.keep_within_window().await?;
         let mut outcome = self.ask_once(expect, offer_tools).await?;
+        // A refusal may have shown that the model cannot see.
+        if outcome.is_err() && self.describe_images().await? {
+            outcome = self.ask_once(expect, offer_tools).await?;
+        }
         if let Err(NoReply::Overflow(error)) = &outcome
             && self.make_room(error.message()).await?
         {
@@ -373,9 +411,10 @@ impl Agent<'_> {
             self.history.first_environment.as_deref().filter(|_| !code_blocks),
         ];
         let system = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-        let system = self.config.redactor.text(system);
+        let system = self.config.redactor.text(self.allowing_questions(system));
         let mut plain = if code_blocks { small::examples(&self.prompts) } else { Vec::new() };
         let examples = plain.len();
+        let dressed = self.harness.is_some().then(|| self.offered().into_owned());
         let prompt = if code_blocks {
             plain.extend(small::plain(&self.history, expect.block().is_some_and(|block| block.afresh), &self.prompts));
             Prompt { system: &system, items: &plain, examples, tools: &[], expect }
@@ -384,7 +423,7 @@ impl Agent<'_> {
                 system: &system,
                 items: &self.history.items,
                 examples,
-                tools: if offer_tools { &self.tools } else { &[] },
+                tools: if offer_tools { dressed.as_ref().unwrap_or(&self.tools) } else { &[] },
                 expect,
             }
         };
@@ -431,4 +470,9 @@ pub(super) async fn await_reply(
     let outcome = cancel.or(model.reply(prompt, gate, &mut report)).await;
     listener.show(Event::Replied);
     outcome
+}
+
+pub fn out_of_time() -> Error {
+    Error::new("the time limit ran out, so everything was ended")
+        .hint("Go on with `exec resume --last`, or allow more with `--timeout`.")
 }

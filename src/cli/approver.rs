@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::console;
 use crate::cancel::Cancel;
+use crate::gate::Inquiry;
 use crate::gate::approval::{Answer, Approver, Question};
 use crate::os;
 use crate::text::shorten_blanks;
@@ -16,6 +17,19 @@ pub struct Terminal(Cancel);
 
 impl Terminal {
     /// Commands never hold this terminal, so only a person can answer.
+    /// Without a terminal it is yes, since whoever started the run named what is to be confirmed.
+    pub async fn confirms(question: &str, cancel: &Cancel) -> bool {
+        let is_yes = |typed: String| ["y", "yes"].contains(&typed.to_lowercase().as_str());
+        Self::if_present(cancel).is_none() || Self(cancel.clone()).line(question).await.is_some_and(is_yes)
+    }
+
+    async fn line(&self, prompt: &str) -> Option<String> {
+        // What was typed before the question was shown is not an answer to it.
+        os::discard_typed_input();
+        console::raw_note(prompt);
+        Some(self.0.or(read_line()).await?.trim().to_owned())
+    }
+
     pub fn if_present(cancel: &Cancel) -> Option<Box<dyn Approver>> {
         (io::stdin().is_terminal() && io::stderr().is_terminal()).then(|| Box::new(Self(cancel.clone())) as _)
     }
@@ -30,10 +44,8 @@ impl Approver for Terminal {
         Box::pin(async move {
             console::note(&describe(question));
             loop {
-                // What was typed before the question was shown is not an answer to it.
-                os::discard_typed_input();
-                console::raw_note(if question.rules.is_empty() { "Allow? [y/a/N] " } else { "Allow? [y/a/p/N] " });
-                match self.0.or(read_line()).await.unwrap_or_default().trim().to_lowercase().as_str() {
+                let prompt = if question.rules.is_empty() { "Allow? [y/a/N] " } else { "Allow? [y/a/p/N] " };
+                match self.line(prompt).await.unwrap_or_default().to_lowercase().as_str() {
                     "y" | "yes" => return Answer::Once,
                     "a" => return Answer::Session,
                     "p" if !question.rules.is_empty() => return Answer::Always,
@@ -41,6 +53,23 @@ impl Approver for Terminal {
                     _ => {}
                 }
             }
+        })
+    }
+
+    fn inquire<'a>(&'a mut self, questions: &'a [Inquiry]) -> Pin<Box<dyn Future<Output = Vec<String>> + 'a>> {
+        Box::pin(async move {
+            let mut answers = Vec::new();
+            for inquiry in questions {
+                console::note(&format!("The model asks: {}", inquiry.question));
+                for (number, option) in (1..).zip(&inquiry.options) {
+                    console::note(format!("  {number}. {}  {}", option.label, option.description).trim_end());
+                }
+                match self.line("Your answer: ").await.filter(|typed| !typed.is_empty()) {
+                    Some(typed) => answers.push(inquiry.answer_for(&typed)),
+                    None => break,
+                }
+            }
+            answers
         })
     }
 }

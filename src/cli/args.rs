@@ -319,6 +319,9 @@ pub struct Shared {
     /// Use a local server: whichever of Ollama, LM Studio and llama-server is running
     #[arg(long, help_heading = "Model")]
     pub oss: bool,
+    /// Let the model search and fetch from the web
+    #[arg(long)]
+    pub search: bool,
     /// Which local server to use
     #[arg(long, value_name = "NAME", value_parser = LOCAL_PROVIDERS, help_heading = "Model")]
     pub local_provider: Option<String>,
@@ -352,15 +355,24 @@ pub struct RunFlags {
     /// Work on an overlay, show what would change, and ask whether to keep it
     #[arg(long)]
     pub preview: bool,
-    /// Keep a preview without asking
+    /// Keep a preview, or send a transcript, without asking
     #[arg(short, long)]
     pub yes: bool,
-    /// Have the model check its work before it answers
+    /// Have the model check its work, and end with status 1 if that finds it undone
     #[arg(long)]
     pub verify: bool,
-    /// Remind the model as this much time runs out
+    /// End everything after this long, with status 1. The model is reminded as it runs out
     #[arg(long, value_name = "SECONDS")]
     pub timeout: Option<u64>,
+    /// Take the request from a recording
+    #[arg(long, value_name = "FILE")]
+    pub audio: Option<PathBuf>,
+    /// Read the answer aloud
+    #[arg(long)]
+    pub speak: bool,
+    /// Save the answer as speech, in a WAV file
+    #[arg(long, value_name = "FILE")]
+    pub speak_to: Option<PathBuf>,
     #[arg(long, hide = true)]
     pub skip_git_repo_check: bool,
     #[arg(long, hide = true)]

@@ -45,6 +45,7 @@ impl Shared {
         self.model = later.model.or(self.model.take());
         self.local_provider = later.local_provider.or(self.local_provider.take());
         self.oss |= later.oss;
+        self.search |= later.search;
         self.protection.extend(later.protection);
         self.settings.extend(later.settings);
     }
@@ -68,6 +69,7 @@ impl Shared {
             ("approval_policy", serde_json::json!(protection.ask_for_approval)),
             ("default_permissions", serde_json::json!(protection.permissions)),
             ("sandbox_mode", serde_json::json!(mode)),
+            ("web_search", serde_json::json!(self.search.then_some("live"))),
         ];
         let switch = |names: &[String], on: bool| names.iter().map(|name| (name.clone(), on)).collect::<Vec<_>>();
         Overrides {
@@ -97,6 +99,9 @@ impl RunFlags {
         self.preview |= later.preview;
         self.yes |= later.yes;
         self.verify |= later.verify;
+        self.speak |= later.speak;
+        self.audio = later.audio.or(self.audio.take());
+        self.speak_to = later.speak_to.or(self.speak_to.take());
         self.shared.extend(later.shared);
     }
 }

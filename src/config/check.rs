@@ -29,14 +29,11 @@ const WITHOUT_EFFECT: &[&str] = &[
     "plugins.*.*",
     "review_model",
     "skills.*",
-    "tools.view_image",
-    "tools.web_search",
     "tui.*",
-    "web_search",
 ];
 
 /// Upstream's keys whose absence changes what a user gets, so they are told.
-const UNSUPPORTED: &[&str] = &["harness", "model_providers.*.aws.profile"];
+const UNSUPPORTED: &[&str] = &["model_providers.*.aws.profile"];
 
 pub const FEATURES: &[&str] = &[
     "apps",

@@ -145,6 +145,7 @@ fn resolve_paths(layer: &mut Tree, base: &Path) {
     for (path, leaf) in &mut layer.leaves {
         match (path.last().map(String::as_str), &mut leaf.value) {
             (Some("model_instructions_file" | "ca_file"), value) => resolve(value),
+            (Some("folder"), value) if path[0] == "web" => resolve(value),
             (Some("cwd"), value) if path[0] == "mcp_servers" && path.len() == 3 => resolve(value),
             (Some("writable_roots" | "read" | "write"), Value::Array(roots)) => roots.iter_mut().for_each(resolve),
             _ => {}

@@ -30,6 +30,7 @@ pub struct Managed {
     pub allowed_providers: Option<Vec<String>>,
     pub allowed_hosts: Option<Vec<String>>,
     pub allowed_front_ends: Option<Vec<String>>,
+    pub allowed_web_search_modes: Option<Vec<String>>,
     pub allow_unprotected: bool,
     pub allow_weak_sandbox: bool,
     pub allow_managed_hooks_only: bool,
@@ -49,7 +50,6 @@ pub struct Managed {
     rules: RuleTable,
     // These restrict features that this version does not have, so they hold already.
     allowed_approvals_reviewers: Option<Value>,
-    allowed_web_search_modes: Option<Value>,
     allowed_login_methods: Option<Value>,
     #[serde(skip)]
     tree: Tree,

@@ -1,10 +1,12 @@
 //! Resolved settings: the layers merged in order, checked, and with the origin of each value.
 
+pub mod capabilities;
 mod check;
 pub mod controls;
 pub mod edit;
 pub mod extensions;
 pub mod git;
+pub mod harness;
 pub mod hooks;
 mod layers;
 pub mod managed;
@@ -189,6 +191,7 @@ impl Config {
             return Err(Error::new(unknown.join("\n")).hint("Correct or remove it, or drop --strict-config."));
         }
         warnings.extend(unknown.into_iter().chain(unused.unsupported));
+        warnings.extend(settings.check_web(&managed)?);
 
         if let Some(required) = &managed.forward {
             settings.forward = required.clone();

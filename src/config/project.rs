@@ -21,6 +21,7 @@ pub const FOLDER: &str = ".openinterpreter";
 const HARMLESS: &[&str] = &[
     "compact_prompt",
     "developer_instructions",
+    "harness",
     "model_auto_compact_token_limit",
     "model_context_window",
     "model_max_output_tokens",
@@ -67,10 +68,12 @@ pub fn trust_level(settings: &Settings, folders: &[PathBuf]) -> Option<TrustLeve
 const OWNERS_ALONE: &[&str] = &[
     "checks",
     "cli_auth_credentials_store",
+    "computer",
     "engine",
     "forward",
     "front_ends",
     "history",
+    "images",
     "masking",
     "memories",
     "model_catalog",
@@ -85,9 +88,12 @@ const OWNERS_ALONE: &[&str] = &[
     "project_root_markers",
     "projects",
     "releases",
+    "shell",
     "shortcuts",
     "tui",
     "undo",
+    "voice",
+    "web",
 ];
 
 impl Project {

@@ -72,7 +72,7 @@ pub fn saved_openai_key(path: &Path, limit: u64) -> Result<Option<String>> {
     Ok(saved["OPENAI_API_KEY"].as_str().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()))
 }
 
-/// The variables that some provider or MCP server reads a credential from.
+/// The variables that a provider, an MCP server or the search service reads a credential from.
 pub fn key_variables(settings: &Settings) -> Vec<String> {
     let providers = settings.model_providers.values();
     let named = providers.flat_map(|provider| provider.env_key.iter().chain(provider.env_http_headers.values()));
@@ -80,6 +80,7 @@ pub fn key_variables(settings: &Settings) -> Vec<String> {
     named
         .chain(servers.flat_map(|server| server.bearer_token_env_var.iter().chain(server.env_http_headers.values())))
         .map(String::as_str)
+        .chain(settings.web.key_variable())
         .chain(OPENAI_KEY_VARIABLES)
         .chain(super::providers::key_variables())
         .map(Into::into)
@@ -123,7 +124,8 @@ impl Redactor {
         values.extend(saved_key);
         let urls = settings.model_providers.values().filter_map(|provider| provider.base_url.as_deref());
         let urls = urls.chain(settings.mcp_servers.values().filter_map(|server| server.url.as_deref()));
-        for url in urls.chain(settings.openai_base_url.as_deref()).chain(settings.forward.to.as_deref()) {
+        let others = [&settings.openai_base_url, &settings.forward.to, &settings.web.url];
+        for url in urls.chain(others.into_iter().flatten().map(String::as_str)) {
             values.extend(url_login(url).and_then(|login| login.rsplit(':').next()).map(str::to_owned));
             let query = url.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
             let pairs = query.filter_map(|pair| pair.split_once('='));

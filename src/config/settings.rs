@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::capabilities::{Computer, Images, SearchMode, Voice, Web};
 use super::extensions::{Agents, FRONT_ENDS, McpServer, PluginSwitch, Skills};
 use super::supply::Releases;
 
@@ -29,6 +30,16 @@ pub struct Settings {
     pub model_verbosity: Option<String>,
     pub service_tier: Option<String>,
     pub tool_style: ToolStyle,
+    /// The prompt and the tool names that the model meets.
+    pub harness: Option<String>,
+    /// The program that runs the model's commands: a POSIX shell or PowerShell. The system's own when unset.
+    pub shell: Option<String>,
+    /// Which of `web`'s back ends are used. All that are set, when unset.
+    pub web_search: Option<SearchMode>,
+    pub web: Web,
+    pub images: Images,
+    pub voice: Voice,
+    pub computer: Computer,
     pub tool_output_token_limit: Option<usize>,
     pub developer_instructions: Option<String>,
     pub model_instructions_file: Option<PathBuf>,
@@ -86,6 +97,13 @@ impl Default for Settings {
             model_verbosity: None,
             service_tier: None,
             tool_style: ToolStyle::Auto,
+            harness: None,
+            shell: None,
+            web_search: None,
+            web: Web::default(),
+            images: Images::default(),
+            voice: Voice::default(),
+            computer: Computer::default(),
             tool_output_token_limit: None,
             developer_instructions: None,
             model_instructions_file: None,
@@ -649,14 +667,14 @@ pub struct Tools {
     pub apply_patch: bool,
     pub remember: bool,
     pub propose_schedule: bool,
-    /// Those for subagents and MCP servers, which are on wherever their feature is.
+    /// Those that are on wherever their feature or back end is, or that have no default of their own.
     #[serde(flatten)]
     pub others: BTreeMap<String, serde_json::Value>,
 }
 
 impl Tools {
     /// But for those of MCP servers.
-    pub const NAMES: [&str; 17] = [
+    pub const NAMES: [&str; 24] = [
         "shell",
         "write_stdin",
         "read_file",
@@ -665,6 +683,13 @@ impl Tools {
         "apply_patch",
         "remember",
         "propose_schedule",
+        "web_search",
+        "web_fetch",
+        "view_image",
+        "generate_image",
+        "computer",
+        "update_plan",
+        "request_user_input",
         "spawn_agent",
         "send_input",
         "wait_agent",
@@ -677,7 +702,12 @@ impl Tools {
     ];
 
     pub fn allows(&self, other: &str) -> bool {
-        self.others.get(other) != Some(&false.into())
+        self.switch(other) != Some(false)
+    }
+
+    /// `None` where the owner has not said.
+    pub fn switch(&self, other: &str) -> Option<bool> {
+        self.others.get(other)?.as_bool()
     }
 }
 
@@ -733,6 +763,8 @@ pub struct Limits {
     pub import_bytes: u64,
     pub listed_tools: usize,
     pub skill_list_bytes: usize,
+    pub page_bytes: u64,
+    pub media_bytes: u64,
 }
 
 impl Default for Limits {
@@ -750,6 +782,8 @@ impl Default for Limits {
             import_bytes: 64 * 1024 * MIB,
             listed_tools: 30,
             skill_list_bytes: 8 * 1024,
+            page_bytes: 5 * MIB,
+            media_bytes: 32 * MIB,
         }
     }
 }

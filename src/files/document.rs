@@ -39,10 +39,18 @@ impl<'a> Document<'a> {
     pub fn replaced_by(&self, content: &str) -> Result<Vec<u8>, Mismatch> {
         self.check_fits(content)?;
         let content = content.strip_prefix('\u{feff}').filter(|_| self.encoding != Encoding::Plain).unwrap_or(content);
+        Ok(self.encoding.encode(self.with_own_line_ends(content).as_bytes()))
+    }
+
+    pub fn followed_by(&self, content: &str) -> Result<Vec<u8>, Mismatch> {
+        self.check_fits(content)?;
+        Ok(self.encoding.encode(&[&self.body, self.with_own_line_ends(content).as_bytes()].concat()))
+    }
+
+    fn with_own_line_ends(&self, content: &str) -> String {
         let mostly_crlf =
             memmem::find_iter(&self.body, "\r\n").count() * 2 > memchr::memchr_iter(b'\n', &self.body).count();
-        let content = if mostly_crlf { with_line_ends(content, true) } else { content.to_owned() };
-        Ok(self.encoding.encode(content.as_bytes()))
+        if mostly_crlf { with_line_ends(content, true) } else { content.to_owned() }
     }
 
     /// Matches whatever the line ends are. Bytes outside the matches stay as they were.

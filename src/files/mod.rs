@@ -2,11 +2,15 @@
 
 mod atomic;
 mod document;
+pub mod find;
+pub mod library;
 pub mod patch;
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +20,8 @@ use self::patch::Patch;
 use self::patch::format::Malformed;
 use crate::config::masking;
 use crate::error::Error;
+use crate::media::image::Image;
+use crate::media::page;
 use crate::{digest, text};
 
 const COMPARED_BYTES: usize = 1 << 20;
@@ -25,6 +31,12 @@ const COMPARED_BYTES: usize = 1 << 20;
 pub enum Job {
     File(Request),
     Patch(Patch),
+    Library(library::Search, library::Stamps),
+    /// Laid out here since a stranger's HTML can take any time or memory.
+    Page {
+        base64: String,
+        content_type: String,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -52,7 +64,31 @@ pub enum Operation {
         old: String,
         new: String,
         replace_all: bool,
+        /// Further pairs of old and new, made in order: all or none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        more: Vec<[String; 2]>,
     },
+    Append {
+        content: String,
+    },
+    /// Reads an image, scaled to fit.
+    View {
+        side: u32,
+    },
+    /// Makes a new file of an image.
+    Save {
+        image: Image,
+    },
+    Find {
+        query: find::Query,
+        byte_limit: usize,
+    },
+}
+
+impl Operation {
+    pub fn writes(&self) -> bool {
+        !matches!(self, Self::Read { .. } | Self::View { .. } | Self::Find { .. })
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -76,6 +112,11 @@ pub enum Outcome {
         /// Its text before and after, unless either is large. Secrets are masked in both before they are compared.
         texts: Option<[String; 2]>,
     },
+    Viewed(Image),
+    Found {
+        lines: String,
+        is_cut: bool,
+    },
     Failed(Failure),
 }
 
@@ -88,6 +129,7 @@ pub enum Failure {
         total: usize,
     },
     Binary,
+    Exists,
     Unread,
     Changed,
     NotUtf8,
@@ -118,27 +160,49 @@ impl From<Error> for Failure {
 /// The role's entry point: a `Job` on standard input, its outcome on standard output.
 pub fn serve() -> u8 {
     let answer = || {
-        let outcome = match serde_json::from_reader(io::BufReader::new(io::stdin().lock()))? {
-            Job::File(request) => serde_json::to_vec(&perform(&request).unwrap_or_else(Outcome::Failed))?,
-            Job::Patch(patch) => serde_json::to_vec(&patch::perform(&patch))?,
-        };
-        let mut output = io::stdout().lock();
-        io::Write::write_all(&mut output, &outcome).and_then(|()| io::Write::flush(&mut output))
+        let mut output = io::BufWriter::new(io::stdout().lock());
+        match serde_json::from_slice(&io::read_to_string(io::stdin().lock())?.into_bytes())? {
+            Job::File(request) => {
+                serde_json::to_writer(&mut output, &perform(&request).unwrap_or_else(Outcome::Failed))?
+            }
+            Job::Patch(patch) => serde_json::to_writer(&mut output, &patch::perform(&patch))?,
+            Job::Library(search, known) => library::list(&search, &known, &mut output)?,
+            Job::Page { base64, content_type } => {
+                let text = page::readable(&STANDARD.decode(base64).unwrap_or_default(), &content_type);
+                serde_json::to_writer(&mut output, &text.map_err(|error| error.to_string()))?;
+            }
+        }
+        output.flush()
     };
     answer().is_err().into()
 }
 
 fn perform(Request { path, operation, size_limit }: &Request) -> Result<Outcome, Failure> {
-    let existing = text::read_limited(path, *size_limit, "limits.file_bytes")?;
-    let parse = |bytes| Document::parse(bytes).ok_or(Failure::Binary);
+    let existing = match operation {
+        Operation::Find { .. } => path.exists().then(Vec::new),
+        Operation::View { .. } => text::read_limited(path, *size_limit, "limits.media_bytes")?,
+        _ => text::read_limited(path, *size_limit, "limits.file_bytes")?,
+    };
     let replacement = match (operation, existing.as_deref()) {
-        (Operation::Write { content, .. }, None) => content.clone().into_bytes(),
+        (Operation::Write { content, .. } | Operation::Append { content }, None) => content.clone().into_bytes(),
+        (Operation::Save { image }, None) => image.saved_as(path)?,
         (_, None) => return Err(Failure::Missing { near: near_match(path) }),
+        (Operation::Save { .. }, Some(_)) => return Err(Failure::Exists),
         (Operation::Read { first_line, lines, byte_limit }, Some(bytes)) => {
             return read(&parse(bytes)?, *first_line, *lines, *byte_limit, digest::of(bytes));
         }
+        (Operation::View { side }, Some(bytes)) => return Ok(Outcome::Viewed(Image::checked(bytes)?.fitted(*side)?)),
+        (Operation::Find { query, byte_limit }, Some(_)) => {
+            let (lines, is_cut) = find::find(path, query, *size_limit, *byte_limit)?;
+            return Ok(Outcome::Found { lines, is_cut });
+        }
         (Operation::Write { content, seen }, Some(bytes)) => overwritten(bytes, content, seen.as_deref())?,
-        (Operation::Edit { old, new, replace_all }, Some(bytes)) => parse(bytes)?.edited(old, new, *replace_all)?,
+        (Operation::Append { content }, Some(bytes)) => parse(bytes)?.followed_by(content)?,
+        (Operation::Edit { old, new, replace_all, more }, Some(bytes)) => {
+            let first = parse(bytes)?.edited(old, new, *replace_all)?;
+            more.iter()
+                .try_fold(first, |bytes, [old, new]| Ok::<_, Failure>(parse(&bytes)?.edited(old, new, false)?))?
+        }
     };
     let broke_link = write_atomically(path, &replacement)?;
     Ok(Outcome::Written {
@@ -149,12 +213,16 @@ fn perform(Request { path, operation, size_limit }: &Request) -> Result<Outcome,
     })
 }
 
+fn parse(bytes: &[u8]) -> Result<Document<'_>, Failure> {
+    Document::parse(bytes).ok_or(Failure::Binary)
+}
+
 /// A file is replaced only as the model last saw it.
 fn overwritten(bytes: &[u8], content: &str, seen: Option<&str>) -> Result<Vec<u8>, Failure> {
     match seen {
         None if !bytes.is_empty() => Err(Failure::Unread),
         Some(seen) if seen != digest::of(bytes) => Err(Failure::Changed),
-        _ => Ok(Document::parse(bytes).ok_or(Failure::Binary)?.replaced_by(content)?),
+        _ => Ok(parse(bytes)?.replaced_by(content)?),
     }
 }
 

@@ -8,6 +8,7 @@ use crate::files::patch::Patch;
 use crate::files::{self, Operation};
 use crate::ledger::Kind;
 use crate::ledger::data::Data;
+use crate::platform;
 use crate::rules::script::Script;
 use crate::sandbox::policy::{Policy, Refusal};
 use crate::{os, sandbox, text};
@@ -90,6 +91,10 @@ pub enum Any {
     Mcp(super::extensions::McpRequest),
     Subagent(super::extensions::Instruction),
     Schedule(crate::extend::schedules::Schedule),
+    Fetch(super::capabilities::Fetch),
+    Service(super::capabilities::ServiceCall),
+    Library(files::library::Search),
+    Screen(super::capabilities::ScreenStep),
 }
 
 impl Action for Proposal {
@@ -108,11 +113,17 @@ impl Action for sandbox::Worker {
     }
 }
 
+/// Whether the word after `start` is a script for PowerShell.
+fn is_powershell(start: &[String]) -> bool {
+    let is_named = start.first().is_some_and(|program| platform::is_powershell(program));
+    (cfg!(windows) && start == os::shell()) || (is_named && start.last().is_some_and(|flag| flag == "-Command"))
+}
+
 impl Action for sandbox::Command {
     fn subject(&self) -> String {
         let line = match self.argv.as_slice() {
             [_, flag, script] if flag == "-c" => script.clone(),
-            [shell @ .., script] if shell == os::shell() => script.clone(),
+            [shell @ .., script] if is_powershell(shell) => script.clone(),
             argv => argv.join(" "),
         };
         format!("in {}:\n{line}", self.cwd.display())
@@ -123,11 +134,13 @@ impl Action for sandbox::Command {
     }
 
     fn script(&self) -> Option<Script> {
-        Some(match self.argv.split_last() {
+        let script = match self.argv.split_last() {
             // PowerShell is not parsed as such, but its plain commands read the same.
-            Some((script, shell)) if cfg!(windows) && shell == os::shell() => Script::parse(script),
+            Some((script, shell)) if is_powershell(shell) => Script::parse(script),
             _ => Script::of_argv(&self.argv),
-        })
+        };
+        // A rule about `rm` still holds where `rm` runs as `Remove-Item`.
+        Some(self.adapted_from.iter().fold(script, |script, written| script.and(written)))
     }
 
     fn runs_code(&self) -> bool {
@@ -184,13 +197,15 @@ impl Action for files::Request {
         match &self.operation {
             Operation::Read { .. } => format!("read {}", path.display()),
             Operation::Write { content, .. } => format!("write {} with:\n{content}", path.display()),
-            Operation::Edit { old, new, replace_all } => {
-                format!(
-                    "in {}, replace {}:\n{old}\nwith:\n{new}",
-                    path.display(),
-                    if *replace_all { "every" } else { "this" }
-                )
+            Operation::Edit { old, new, replace_all, more } => {
+                let more: String = more.iter().map(|[old, new]| format!("\nthen this:\n{old}\nwith:\n{new}")).collect();
+                let which = if *replace_all { "every" } else { "this" };
+                format!("in {}, replace {which}:\n{old}\nwith:\n{new}{more}", path.display())
             }
+            Operation::Append { content } => format!("add to the end of {}:\n{content}", path.display()),
+            Operation::View { .. } => format!("look at {}", path.display()),
+            Operation::Save { .. } => format!("save an image as {}", path.display()),
+            Operation::Find { .. } => format!("search {}", path.display()),
         }
     }
 
@@ -201,15 +216,15 @@ impl Action for files::Request {
             String::from_utf8(text::read_limited(&path, PREVIEW_BYTES, "").ok()??).ok()
         };
         let (verb, diff) = match &self.operation {
-            Operation::Read { .. } => return None,
             Operation::Write { content, .. } if !path.exists() => ("create", text::difference("", content)),
             Operation::Write { content, .. } => ("replace", text::difference(&present()?, content)),
-            Operation::Edit { old, new, replace_all } => {
+            Operation::Edit { old, new, replace_all, more } if more.is_empty() => {
                 let fits = |now: &String| !old.is_empty() && (*replace_all || now.matches(old.as_str()).count() == 1);
                 // The edit would match line ends of either kind, which this does not.
                 let now = present().filter(fits).filter(|now| !now.contains('\r'))?;
                 ("edit", text::difference(&now, &now.replace(old.as_str(), new)))
             }
+            _ => return None,
         };
         (!diff.is_empty()).then(|| Preview { title: format!("{verb} {}", path.display()), diff })
     }
@@ -219,6 +234,6 @@ impl Action for files::Request {
     }
 
     fn edits(&self) -> bool {
-        !matches!(self.operation, Operation::Read { .. })
+        self.operation.writes()
     }
 }

@@ -6,6 +6,7 @@ use std::pin::Pin;
 
 use serde_json::json;
 
+use super::Inquiry;
 use super::action::Preview;
 use super::hooks::APPROVAL_REQUESTED;
 use super::{Action, Gate, Ticket};
@@ -47,6 +48,11 @@ pub trait Approver {
     fn who(&self) -> String;
 
     fn ask<'a>(&'a mut self, question: &'a Question) -> Pin<Box<dyn Future<Output = Answer> + 'a>>;
+
+    /// The answers in order, as far as the user gave any.
+    fn inquire<'a>(&'a mut self, _questions: &'a [Inquiry]) -> Pin<Box<dyn Future<Output = Vec<String>> + 'a>> {
+        Box::pin(async { Vec::new() })
+    }
 }
 
 pub struct Approvals {
@@ -235,6 +241,13 @@ impl Gate {
     }
 
     /// Takes back what was granted for one call only.
+    pub async fn inquire(&mut self, questions: &[Inquiry]) -> Vec<String> {
+        match &mut self.approvals.approver {
+            Some(approver) => approver.inquire(questions).await,
+            None => Vec::new(),
+        }
+    }
+
     pub fn end_call(&mut self) {
         for grant in self.approvals.for_this_call.drain(..).rev() {
             match grant {

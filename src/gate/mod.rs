@@ -4,9 +4,11 @@
 
 mod action;
 pub mod approval;
+pub mod capabilities;
 mod connections;
 pub mod extensions;
 pub mod hooks;
+mod inquiry;
 mod token;
 
 use std::rc::Rc;
@@ -16,8 +18,10 @@ use serde_json::Value;
 use self::action::Recorded;
 pub use self::action::{Action, AnyAction};
 use self::approval::{Approvals, Approver};
+pub use self::capabilities::{ScreenStep, ServiceCall};
 pub use self::connections::Connections;
 use self::hooks::Hooks;
+pub use self::inquiry::Inquiry;
 use self::token::TokenSource;
 use crate::config::Config;
 use crate::config::managed::Managed;
@@ -35,6 +39,10 @@ use crate::sandbox::policy::{Mode, Policy, Refusal};
 pub struct Permit<A>(A);
 
 impl<A> Permit<A> {
+    pub fn action(&self) -> &A {
+        &self.0
+    }
+
     pub fn into_action(self) -> A {
         self.0
     }
@@ -43,7 +51,7 @@ impl<A> Permit<A> {
 impl Permit<net::Request> {
     /// For sending the record itself, which by now holds this connection.
     pub fn with_body(self, body: String) -> Self {
-        Self(net::Request { body: Some(body), ..self.0 })
+        Self(net::Request { body: Some(body.into()), ..self.0 })
     }
 }
 
@@ -207,12 +215,12 @@ impl Gate {
     /// Records a request to a model's server, byte for byte, and the connection that will carry it.
     pub fn admit_request(&mut self, request: net::Request) -> Result<Permit<net::Request>> {
         check_reach(&request, self.offline, &self.managed)?;
-        self.record.append_request(request.body.as_deref().unwrap_or_default())?;
+        self.record.append_request(&String::from_utf8_lossy(request.body.as_deref().unwrap_or_default()))?;
         self.record.append(&request.describe())?;
         self.record.commit().map(|()| Permit(request))
     }
 
-    /// Records a question to a model's server about its models. It carries nothing of the conversation.
+    /// Records a connection alone: what it carries is no part of the conversation, or is on record as an action.
     pub fn admit_lookup(&mut self, request: net::Request) -> Result<Permit<net::Request>> {
         check_reach(&request, self.offline, &self.managed)?;
         self.record.append(&request.describe())?;

@@ -16,7 +16,7 @@ use crate::ledger::data::{self, Status};
 use crate::rules::script::Script;
 use crate::sandbox::policy::{Choices, Policy};
 use crate::sandbox::{self, Command, Exit, Sandbox, Streams};
-use crate::{home, text};
+use crate::{home, platform, text};
 
 const OUTPUT_BYTES: usize = 16 * 1024;
 const SHORTEST_SECRET: usize = 8;
@@ -173,14 +173,9 @@ impl TokenSource {
     }
 }
 
-/// Settles once which file a program's name means, so that nothing put on the PATH later can take its place.
 fn locate(program: &str, base: &Path) -> PathBuf {
     if program.contains(std::path::is_separator) {
         return home::resolve(Path::new(program), base);
     }
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let endings: &[&str] = if cfg!(windows) { &[".exe", ".cmd", ""] } else { &[""] };
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut places = folders.flat_map(|folder| endings.iter().map(move |end| folder.join(format!("{program}{end}"))));
-    places.find(|place| place.is_file()).unwrap_or_else(|| base.join(program))
+    platform::locate(program, std::env::var_os("PATH").unwrap_or_default()).unwrap_or_else(|| base.join(program))
 }

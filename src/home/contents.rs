@@ -25,7 +25,7 @@ const NAMES: [(Class, &str); 7] = [
     (
         Class::Steering,
         "config.toml *.config.toml AGENTS.md AGENTS.override.md hooks.json syscalls.toml grants.rules hooks rules \
-         prompts skills agents memory memories shortcuts schedules mcp",
+         prompts harnesses skills agents memory memories shortcuts schedules mcp recordings",
     ),
     (Class::State, "trust pin.json consent.json prompt-history.jsonl plugins"),
     (Class::Credentials, ".env auth.json .credentials.json credentials secrets"),

@@ -90,6 +90,14 @@ impl Home {
         self.root.join("prompts")
     }
 
+    pub fn recordings(&self) -> PathBuf {
+        self.root.join("recordings")
+    }
+
+    pub fn harnesses(&self) -> PathBuf {
+        self.root.join("harnesses")
+    }
+
     pub fn snapshots(&self) -> PathBuf {
         self.root.join("snapshots")
     }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::entry::{Head, Kind};
 use crate::config::hooks::Event;
 use crate::config::settings::{ApprovalPolicy, TrustLevel};
+use crate::media::image::Image;
 
 pub trait Data: Serialize {
     const KIND: Kind;
@@ -123,7 +124,8 @@ pub struct Rollout {
 /// Something that the model was told.
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Message<'a> {
-    /// `user`, `steering`, `command`, `environment`, `instructions`, `memory`, `hook` or `harness`.
+    /// `user`, `steering`, `command`, `environment`, `instructions`, `memory`, `skill`, `hook` or `harness`; or
+    /// `description`, which from then on stands for the earliest image.
     pub role: &'a str,
     pub text: &'a str,
     /// What a small model got in place of `text`.
@@ -134,12 +136,6 @@ pub struct Message<'a> {
     pub examples: Option<&'a [[String; 2]]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub images: Option<&'a [Image]>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Image {
-    pub media_type: String,
-    pub base64: String,
 }
 
 /// The first `keep_head` and last `keep_tail` bytes of the previous request, with `insert` between them.
@@ -284,6 +280,9 @@ pub struct Outcome {
     /// What changed in it, as a unified diff. Left out for a file over 1 MiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// What the model was shown beside `text`, such as a step's screenshot.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -458,6 +457,12 @@ pub enum Errand {
     Keyring { argv: Vec<String> },
     /// This program was started again with these arguments, as the daemon or to run what is scheduled.
     Launch { arguments: Vec<String> },
+    /// A program recorded the microphone.
+    Record { argv: Vec<String> },
+    /// A program played an answer.
+    Play { argv: Vec<String> },
+    /// A program was asked for the image on the clipboard.
+    Paste { argv: Vec<String> },
 }
 
 /// The owner ran a command or a shortcut with no model. It begins a turn of its own.

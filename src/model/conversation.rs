@@ -10,7 +10,7 @@ use crate::config::secrets::{MASK, Redactor};
 use crate::config::settings::Quirk;
 use crate::ledger::Kind;
 use crate::ledger::data::Data;
-pub use crate::ledger::data::Image;
+pub use crate::media::image::Image;
 use crate::tools::Spec;
 
 /// Everything that one request is made from.
@@ -94,12 +94,6 @@ impl Item {
 
     pub fn assistant(text: impl Into<String>) -> Self {
         Self::Assistant(Reply { text: text.into(), ..Reply::default() })
-    }
-}
-
-impl Image {
-    pub fn data_url(&self) -> String {
-        format!("data:{};base64,{}", self.media_type, self.base64)
     }
 }
 

@@ -15,11 +15,13 @@ use self::choice::Choice;
 pub use self::conversation::{BYTES_PER_TOKEN, Block, Call, Expect, Image, Item, Leaning, Prompt, Reply, Usage};
 use self::engine::Engine;
 use self::http::Server;
-pub use self::http::local;
+pub use self::http::{local, side};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::gate::Gate;
 use crate::prompts::Prompts;
+
+const USUAL_IMAGE_SIDE: u32 = 2048;
 
 /// What happens while a reply is awaited.
 pub enum Progress<'a> {
@@ -76,6 +78,18 @@ impl Model {
     pub fn recall(&mut self, items: &[Item]) {
         if let Self::Server(server) = self {
             server.recall(items);
+        }
+    }
+
+    /// A model that nothing is known about is taken to see.
+    pub fn may_see(&self) -> bool {
+        matches!(self, Self::Server(server) if server.vision != Some(false))
+    }
+
+    pub fn image_side(&self) -> u32 {
+        match self {
+            Self::Server(server) => server.image_side(),
+            Self::Engine(_) => USUAL_IMAGE_SIDE,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The one way out. Every connection is made here, and each needs a permit.
 
 pub mod callback;
+pub mod guarded;
 #[cfg(unix)]
 pub mod probe;
 pub mod proxy;
@@ -28,7 +29,7 @@ pub struct Request {
     pub url: Url,
     pub headers: HeaderMap,
     /// A POST with this body, or else a GET.
-    pub body: Option<String>,
+    pub body: Option<Vec<u8>>,
 }
 
 impl Request {
@@ -102,23 +103,7 @@ impl Client {
         let slot = &mut self.pools[usize::from(!local) + usize::from(!is_loopback(&url))];
         let client = match slot {
             Some(client) => client,
-            None => {
-                let mut builder = reqwest::Client::builder()
-                    .user_agent(concat!("interpreter/", env!("CARGO_PKG_VERSION")))
-                    .redirect(reqwest::redirect::Policy::none())
-                    .retry(reqwest::retry::never())
-                    .connect_timeout(CONNECT_LIMIT);
-                if local {
-                    // Reading the system's certificates would be most of the start-up time.
-                    builder = builder.tls_certs_only([]);
-                } else {
-                    // On Linux the system's verifier reads this variable itself.
-                    let named = std::env::var_os("SSL_CERT_FILE").filter(|_| !cfg!(target_os = "linux"));
-                    let named = named.and_then(|file| certificates(file.as_ref()).ok()).unwrap_or_default();
-                    builder = builder.tls_certs_merge(self.authorities.iter().cloned().chain(named));
-                }
-                slot.insert(if is_loopback(&url) { builder.no_proxy() } else { builder }.build()?)
-            }
+            None => slot.insert(builder(&url, &self.authorities).build()?),
         };
         let request = match body {
             Some(body) => client.post(url).body(body),
@@ -126,6 +111,40 @@ impl Client {
         };
         Ok(request.headers(headers).send().await?)
     }
+}
+
+fn builder(url: &Url, authorities: &[reqwest::Certificate]) -> reqwest::ClientBuilder {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("interpreter/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_LIMIT);
+    if url.scheme() == "http" && is_loopback(url) {
+        // Reading the system's certificates would be most of the start-up time.
+        builder = builder.tls_certs_only([]);
+    } else {
+        // On Linux the system's verifier reads this variable itself.
+        let named = std::env::var_os("SSL_CERT_FILE").filter(|_| !cfg!(target_os = "linux"));
+        let named = named.and_then(|file| certificates(file.as_ref()).ok()).unwrap_or_default();
+        builder = builder.tls_certs_merge(authorities.iter().cloned().chain(named));
+    }
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+/// All of a response's body. `setting` is what sets `limit`.
+pub async fn read_limited(mut response: Response, limit: u64, setting: &str) -> Result<Vec<u8>> {
+    let (mut body, declared) = (Vec::new(), response.content_length().unwrap_or(0));
+    while declared.max(body.len() as u64) <= limit {
+        match response
+            .chunk()
+            .await
+            .map_err(|cause| Error::new(format!("the answer broke off: {}", Failure::from(cause).cause)))?
+        {
+            Some(chunk) => body.extend_from_slice(&chunk),
+            None => return Ok(body),
+        }
+    }
+    Err(text::over_limit("the answer", limit, setting))
 }
 
 fn certificates(file: &Path) -> Result<Vec<reqwest::Certificate>> {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::{Display, Write};
 
 use crate::config::Config;
+use crate::config::harness::Harness;
 use crate::error::{Error, Result};
-use crate::text;
+use crate::{platform, text};
 
 /// They use GNU's programs, so other systems go without.
 const RECIPES: [&str; 8] = [
@@ -24,12 +25,18 @@ pub type Values<'a> = &'a [(&'a str, &'a dyn Display)];
 #[derive(Debug, Clone)]
 pub struct Prompts(HashMap<String, String>);
 
+/// The templates that models with tool calls meet.
+fn for_tool_calls(templates: &mut HashMap<String, String>) -> impl Iterator<Item = &mut String> {
+    templates.iter_mut().filter(|(name, _)| !name.starts_with("small-")).map(|(_, template)| template)
+}
+
 impl Prompts {
     pub fn built_in() -> Result<Self> {
         let mut templates: HashMap<String, String> = text::built_in(include_str!("templates.toml"))?;
         templates.extend(text::built_in::<HashMap<String, String>>(include_str!("wires.toml"))?);
         templates.extend(text::built_in::<HashMap<String, String>>(include_str!("terminal.toml"))?);
         templates.extend(text::built_in::<HashMap<String, String>>(include_str!("extensions.toml"))?);
+        templates.extend(text::built_in::<HashMap<String, String>>(include_str!("capabilities.toml"))?);
         let for_system = match std::env::consts::OS {
             "macos" => include_str!("macos.toml"),
             "windows" => include_str!("windows.toml"),
@@ -47,6 +54,21 @@ impl Prompts {
     /// The built-in templates under the owner's replacements.
     pub fn load(config: &Config) -> Result<Self> {
         let Self(mut templates) = Self::built_in()?;
+        if let Some(shell) = config.settings.shell.as_deref().filter(|_| !cfg!(windows)) {
+            let name =
+                if platform::is_powershell(shell) { "PowerShell" } else { shell.rsplit('/').next().unwrap_or(shell) };
+            for_tool_calls(&mut templates).for_each(|template| *template = template.replace("bash", name));
+        }
+        if let Some(harness) = Harness::chosen(config)? {
+            // `shell` and `computer` are plain words too, so only names with an underscore are replaced.
+            for tool in harness.tools.iter().filter(|tool| tool.action.contains('_')) {
+                for_tool_calls(&mut templates)
+                    .for_each(|template| *template = template.replace(&tool.action, &tool.name));
+            }
+            if let Some((system, prompt)) = templates.get_mut("system").zip(harness.prompt.as_ref()) {
+                *system = prompt.trim().replace("{rules}", system);
+            }
+        }
         let limit = config.settings.limits.config_bytes;
         for path in std::fs::read_dir(config.home.prompts()).into_iter().flatten().flatten().map(|entry| entry.path()) {
             let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".md"));

@@ -50,6 +50,12 @@ impl Script {
         script
     }
 
+    /// Adds what the same script was before it was adapted, so that a rule about either form holds.
+    pub fn and(mut self, source: &str) -> Self {
+        self.add_source(source, 0);
+        self
+    }
+
     fn give_up(&mut self, why: &'static str) {
         self.opaque.get_or_insert(why);
     }
@@ -60,10 +66,9 @@ impl Script {
         // Unless the script sets it, this is as good as known.
         let is_set = source.matches("HOME").count() > source.matches("$HOME").count();
         let joined = join_continued_lines(&if is_set { source } else { source.replace("$HOME/", "~/") });
-        let mut parser = Parser::new();
-        let tree =
-            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(&joined, None));
-        let Some(tree) = tree.filter(|_| depth <= MAX_NESTING) else { return self.give_up("it is nested too deeply") };
+        let Some(tree) = syntax(&joined).filter(|_| depth <= MAX_NESTING) else {
+            return self.give_up("it is nested too deeply");
+        };
         if tree.root_node().has_error() {
             self.give_up(UNPARSED);
         }
@@ -198,6 +203,41 @@ impl Script {
             }
         }
     }
+}
+
+fn syntax(source: &str) -> Option<tree_sitter::Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(source, None))
+}
+
+/// A word, and where it is written.
+pub struct Placed {
+    pub place: std::ops::Range<usize>,
+    pub value: Word,
+}
+
+/// The words of each simple command. Empty if the script is faulty, or may give a name a meaning of its own.
+pub fn placed_words(source: &str) -> Vec<Vec<Placed>> {
+    let is_plain = !source.contains("alias ") && !source.contains("PATH=") && !source.contains("\\\n");
+    let Some(tree) = syntax(source).filter(|tree| is_plain && !tree.root_node().has_error()) else { return Vec::new() };
+    let (mut ahead, mut commands) = (vec![tree.root_node()], Vec::new());
+    while let Some(node) = ahead.pop() {
+        let word = |word: Node<'_>| Placed { place: word.byte_range(), value: literal(word, source) };
+        match (node.kind(), node.child_by_field_name("name")) {
+            ("function_definition", _) => return Vec::new(),
+            ("command", Some(name)) => {
+                let arguments: Vec<_> = node.children_by_field_name("argument", &mut node.walk()).collect();
+                commands.push([name].into_iter().chain(arguments).map(word).collect());
+            }
+            ("declaration_command", _) => commands.extend(
+                node.child(0)
+                    .map(|name| vec![Placed { place: name.byte_range(), value: Some(text(name, source).into()) }]),
+            ),
+            _ => {}
+        }
+        ahead.extend(node.named_children(&mut node.walk()).collect::<Vec<_>>().into_iter().rev());
+    }
+    commands
 }
 
 #[derive(Clone, Copy, Default)]

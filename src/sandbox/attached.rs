@@ -9,7 +9,11 @@ use crate::ledger::data::Errand;
 
 fn command(permit: Permit<Errand>, folder: &Path) -> Result<(Command, String)> {
     let argv = match permit.into_action() {
-        Errand::Edit { argv } | Errand::Keyring { argv } => argv,
+        Errand::Edit { argv }
+        | Errand::Keyring { argv }
+        | Errand::Record { argv }
+        | Errand::Play { argv }
+        | Errand::Paste { argv } => argv,
         Errand::Launch { arguments } => [vec![std::env::current_exe()?.to_string_lossy().into()], arguments].concat(),
         Errand::Copy { .. } | Errand::Export { .. } => Vec::new(),
     };
@@ -48,4 +52,12 @@ pub fn apart(permit: Permit<Errand>, folder: &Path, log: std::fs::File) -> Resul
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     tokio::process::Command::from(command).spawn().context(attempt)
+}
+
+/// Starts it with a pipe for each stream. It ends when it is dropped.
+#[expect(clippy::disallowed_methods, reason = "the owner's recorder, player or clipboard program, on record")]
+pub fn piped(permit: Permit<Errand>, folder: &Path) -> Result<tokio::process::Child> {
+    let (mut command, attempt) = command(permit, folder)?;
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    tokio::process::Command::from(command).kill_on_drop(true).spawn().context(attempt)
 }

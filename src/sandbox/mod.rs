@@ -6,6 +6,7 @@ pub mod attached;
 mod background;
 mod environment;
 mod extension;
+pub mod filters;
 mod globs;
 #[cfg(unix)]
 mod hard_links;
@@ -68,11 +69,14 @@ pub struct Command {
     pub inherits: bool,
     #[serde(skip)]
     pub variables: Vec<(String, String)>,
+    /// The script as the model wrote it, where it was fitted to this system.
+    #[serde(skip)]
+    pub adapted_from: Option<String>,
 }
 
 impl Command {
     pub fn new(argv: Vec<String>, cwd: PathBuf) -> Self {
-        Self { argv, cwd, inherits: true, variables: Vec::new() }
+        Self { argv, cwd, inherits: true, variables: Vec::new(), adapted_from: None }
     }
 
     pub fn shell(script: &str, cwd: PathBuf) -> Self {
@@ -138,7 +142,7 @@ impl Sandbox {
     }
 
     fn job(&self, policy: &Policy, permit: Permit<Command>) -> Result<Job> {
-        let Command { argv, cwd, inherits, variables } = permit.into_action();
+        let Command { argv, cwd, inherits, variables, .. } = permit.into_action();
         let mut environment = if inherits { self.environment.clone() } else { Vec::new() };
         environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
         let forbidden_calls = controls::calls_in(policy.forbidden_classes.keys())?;
@@ -176,7 +180,24 @@ impl Sandbox {
         limit: Duration,
         stop: &Cancel,
     ) -> Result<Option<T>> {
-        let request = serde_json::to_vec(&job)?;
+        let mut answer = Vec::new();
+        let exit = self.exchange(policy, &job, limit, stop, |bytes| answer.extend_from_slice(bytes)).await?;
+        match (serde_json::from_slice(&answer), exit) {
+            (Ok(outcome), _) => Ok(Some(outcome)),
+            (Err(_), Exit::Stopped) => Ok(None),
+            (Err(_), exit) => Err(Error::new(format!("the file tool ended early: {exit:?}")).hint("Try again.")),
+        }
+    }
+
+    async fn exchange(
+        &mut self,
+        policy: &Policy,
+        job: &files::Job,
+        limit: Duration,
+        stop: &Cancel,
+        sink: impl FnMut(&[u8]),
+    ) -> Result<Exit> {
+        let request = serde_json::to_vec(job)?;
         let mut streams = Streams::default();
         let (mut input, pipe) = (streams.pipe_input()?, streams.pipe_output()?);
         let mut running = self.system.start(policy, &self.folder, Job::role(FILES_ROLE), streams).await?;
@@ -184,13 +205,7 @@ impl Sandbox {
         input.write_all(&request).await?;
         input.flush().await?;
         drop(input);
-        let mut answer = Vec::new();
-        let exit = running.drain(pipe, limit, stop, |bytes| answer.extend_from_slice(bytes)).await;
-        match (serde_json::from_slice(&answer), exit) {
-            (Ok(outcome), _) => Ok(Some(outcome)),
-            (Err(_), Exit::Stopped) => Ok(None),
-            (Err(_), exit) => Err(Error::new(format!("the file tool ended early: {exit:?}")).hint("Try again.")),
-        }
+        Ok(running.drain(pipe, limit, stop, sink).await)
     }
 
     pub fn overlays(&self, policy: &Policy) -> Vec<Overlay> {

@@ -9,11 +9,13 @@ use serde_json::Value;
 use super::item::{Body, Edit, Item, Status};
 use crate::agent::Ending;
 use crate::agent::events::{Change, Command, Event, Measure};
+use crate::gate::Inquiry;
 use crate::gate::approval::{Answer, Question};
 use crate::model::Usage;
 use crate::sandbox::output::Output;
 use crate::sandbox::{Exit, real_path};
 use crate::text::Utf8Stream;
+use crate::tools::capabilities::Task;
 
 /// Of one command: how much is streamed, and how much its item holds at the end.
 const OUTPUT_BYTES: usize = 1 << 20;
@@ -30,6 +32,7 @@ pub enum Update<'a> {
     Ended(&'a Item),
     Retrying(&'a str),
     Warning(&'a str),
+    Planned(&'a [Task]),
     /// With what had been used before the latest reply.
     Measured(Measure, Usage),
 }
@@ -43,6 +46,11 @@ pub trait View {
 
     /// `None` if the client wants the turn stopped. Whatever is not a clear yes must be a no.
     fn answer(&self, result: Value) -> Option<Answer>;
+
+    /// The request that puts the model's own questions to the user, where the protocol has one.
+    fn inquiry(&self, _questions: &[Inquiry]) -> Option<(&'static str, Value)> {
+        None
+    }
 
     /// That request is no longer open.
     fn resolved(&self, _request: u64, _was_answered: bool) {}
@@ -77,6 +85,10 @@ pub struct Activity {
 impl Activity {
     pub fn new(cwd: PathBuf) -> Self {
         Self { cwd, ..Self::default() }
+    }
+
+    pub fn view(&self) -> Option<Rc<dyn View>> {
+        self.view.clone()
     }
 
     pub fn begin_turn(&mut self, view: Rc<dyn View>) {
@@ -119,6 +131,12 @@ impl Activity {
             Event::Steered(text) => self.whole(Body::Request(text.into())),
             Event::Compacted(_) => self.whole(Body::Compaction),
             Event::FileRead(path) => self.whole(Body::Read(path.into())),
+            Event::Browsed(browsing) => self.whole(Body::Browsed {
+                title: browsing.line(),
+                query: browsing.subject().into(),
+                action: browsing.action("openPage"),
+            }),
+            Event::Planned(tasks) => self.show(Update::Planned(tasks)),
             Event::Step(text) => self.whole(Body::Other { title: text.into(), text: String::new() }),
             Event::Retrying { cause, attempt, of, .. } => {
                 self.show(Update::Retrying(&format!("{}; retry {attempt} of {of}", cause.message())));

@@ -8,6 +8,7 @@ use super::activity::{Activity, View};
 use super::conversation::State;
 use super::item::Item;
 use super::rpc::Peer;
+use crate::gate::Inquiry;
 use crate::gate::approval::{Answer, Approver, Question};
 
 pub struct Asker {
@@ -40,6 +41,26 @@ impl Approver for Asker {
                 }));
             }
             open.answer.unwrap_or(Answer::No)
+        })
+    }
+
+    fn inquire<'a>(&'a mut self, questions: &'a [Inquiry]) -> Pin<Box<dyn Future<Output = Vec<String>> + 'a>> {
+        Box::pin(async move {
+            let view = self.state.activity.borrow().view();
+            let Some((view, (method, params))) = view.and_then(|view| Some((view.clone(), view.inquiry(questions)?)))
+            else {
+                return Vec::new();
+            };
+            let mut pending = self.peer.request(method, params);
+            let result = self.state.cancel.or(pending.result()).await;
+            view.resolved(pending.id, result.is_some());
+            let result = result.unwrap_or_default();
+            let answer = |(index, inquiry): (usize, &Inquiry)| {
+                let given = result["answers"][inquiry.key(index)]["answers"].as_array()?;
+                Some(given.iter().filter_map(|it| it.as_str()).collect::<Vec<_>>().join(", "))
+                    .filter(|it| !it.is_empty())
+            };
+            questions.iter().enumerate().map_while(answer).collect()
         })
     }
 }

@@ -39,6 +39,7 @@ pub enum Body {
     Edits(Vec<Edit>),
     Mcp { call: McpCall, text: String, result: Option<Value> },
     Read(PathBuf),
+    Browsed { title: String, query: String, action: Value },
     Compaction,
     Other { title: String, text: String },
 }

@@ -2,18 +2,14 @@
 
 use std::path::Path;
 
-use base64::Engine;
 use serde_json::Value;
 
 use super::server::Setting;
 use crate::agent::Request;
 use crate::agent::schema::OutputSchema;
-use crate::cli::exec::input;
 use crate::error::{Context, Error, Result};
 use crate::model::Image;
 use crate::{home, text};
-
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub struct Prompt<'a> {
     setting: &'a Setting,
@@ -36,19 +32,16 @@ impl<'a> Prompt<'a> {
         self.text(self.setting.prompts.fill("attachment", &[("uri", &uri), ("text", &text)]))
     }
 
-    pub fn image(&mut self, media_type: &str, base64: &str) -> Result<()> {
-        if !IMAGE_TYPES.contains(&media_type) || base64::engine::general_purpose::STANDARD.decode(base64).is_err() {
-            return Err(Error::new("an attachment is not a PNG, JPEG, GIF or WebP image in base64")
-                .hint("Convert it, or leave it out."));
-        }
-        self.count(base64).map(|()| self.images.push(Image { media_type: media_type.into(), base64: base64.into() }))
+    pub fn image(&mut self, base64: &str) -> Result<()> {
+        self.count(base64)?;
+        Image::from_base64(base64).context("cannot use an attachment").map(|image| self.images.push(image))
     }
 
     pub fn image_url(&mut self, url: &str) -> Result<()> {
         let parts = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
-        let (media_type, base64) =
+        let (_, base64) =
             parts.ok_or_else(|| Error::new("an image is never fetched").hint("Send it as a `data:` URL in base64."))?;
-        self.image(media_type, base64)
+        self.image(base64)
     }
 
     pub fn image_file(&mut self, path: &Path) -> Result<()> {
@@ -57,7 +50,7 @@ impl<'a> Prompt<'a> {
         if let Some(refusal) = self.setting.policy.refuse_read(&path) {
             return Err(Error::new(refusal.reason).hint("Leave that image out."));
         }
-        let image = input::image(&path, &self.setting.config)?;
+        let image = Image::load(&path, self.setting.config.settings.limits.media_bytes)?;
         self.count(&image.base64).map(|()| self.images.push(image))
     }
 

@@ -41,10 +41,8 @@ fn command(label: &str, code: &str, powershell: bool) -> Option<String> {
     if !powershell {
         return Some(format!("{program} {flag}'{}'", code.replace('\'', r"'\''")));
     }
-    // PowerShell drops the double quotes in a program's arguments, and ends a string at a curly quote too.
-    let is_quote = |c: char| matches!(c, '\'' | '\u{2018}'..='\u{201b}');
-    let quoted: String = code.chars().flat_map(|c| std::iter::repeat_n(c, 1 + usize::from(is_quote(c)))).collect();
-    Some(format!("$OutputEncoding = [Text.UTF8Encoding]::new($false); '{quoted}' | {program} -"))
+    // PowerShell drops the double quotes in a program's arguments.
+    Some(format!("$OutputEncoding = [Text.UTF8Encoding]::new($false); {} | {program} -", crate::platform::quoted(code)))
 }
 
 #[cfg(test)]

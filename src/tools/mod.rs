@@ -1,8 +1,10 @@
 //! The tools offered to a model, and the checked form of a call to one. Nothing here has an effect.
 #![forbid(unsafe_code)]
 
+pub mod capabilities;
 pub mod code_block;
 mod extensions;
+pub mod harness;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -40,6 +42,7 @@ pub enum Tool {
     /// One of an MCP server's own, whose arguments are that server's business.
     Server,
     Delegate(Delegate),
+    Capability(capabilities::Capability),
 }
 
 #[derive(Debug, Deserialize)]
@@ -48,6 +51,8 @@ pub struct Shell {
     pub workdir: Option<String>,
     pub timeout_ms: Option<u64>,
     pub background: Option<bool>,
+    /// What the model wrote, where `command` was fitted to this system.
+    pub adapted_from: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -67,14 +72,40 @@ pub struct ReadFile {
 pub struct WriteFile {
     pub path: String,
     pub content: String,
+    /// Only harnesses offer it.
+    pub mode: Option<WriteMode>,
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WriteMode {
+    Overwrite,
+    Append,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct EditFile {
     pub path: String,
+    #[serde(flatten)]
+    pub first: Replacement,
+    pub replace_all: Option<bool>,
+    /// Made with the first, or not at all. Only harnesses offer it.
+    #[serde(skip)]
+    pub more: Vec<Replacement>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Replacement {
     pub old: String,
     pub new: String,
-    pub replace_all: Option<bool>,
+}
+
+impl EditFile {
+    fn of_list(mut arguments: Value) -> Result<Self, Invalid> {
+        let mut edits = typed::<Vec<Replacement>>(arguments["edits"].take())?.into_iter();
+        let first = edits.next().ok_or_else(|| Invalid::Arguments("`edits` is empty".into()))?;
+        Ok(Self { path: typed(arguments["path"].take())?, first, replace_all: None, more: edits.collect() })
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -119,7 +150,10 @@ pub fn offered(settings: &Settings, prompts: &Prompts) -> Vec<Spec> {
         ),
         (on.propose_schedule, spec("propose_schedule", 3, &[("name", text), ("cron", text), ("prompt", text)])),
     ];
-    all.into_iter().filter_map(|(on, spec)| on.then_some(spec)).collect()
+    all.into_iter()
+        .filter_map(|(on, spec)| on.then_some(spec))
+        .chain(capabilities::offered(settings, prompts))
+        .collect()
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -149,10 +183,11 @@ pub fn parse(name: &str, arguments: Value) -> Result<Tool, Invalid> {
         "write_stdin" => typed(arguments).map(Tool::WriteStdin),
         READ_FILE => typed(arguments).map(Tool::ReadFile),
         "write_file" => typed(arguments).map(Tool::WriteFile),
+        "edit_file" if arguments["edits"].is_array() => EditFile::of_list(arguments).map(Tool::EditFile),
         "edit_file" => typed(arguments).map(Tool::EditFile),
         "apply_patch" => typed(arguments).map(Tool::ApplyPatch),
         REMEMBER => typed(arguments).map(Tool::Remember),
-        _ => extensions::parse(name, arguments),
+        _ => capabilities::parse(name, arguments),
     }
 }
 

@@ -25,6 +25,10 @@ pub enum Slash {
     Plugins,
     /// One of the owner's, whose name starts the argument.
     Shortcut,
+    Harness,
+    Voice,
+    Speak,
+    Paste,
     Compact,
     Context,
     Init,
@@ -77,6 +81,10 @@ pub const COMMANDS: &[Entry] = &[
     entry(Slash::Mcp, "mcp", "", "list the MCP servers"),
     entry(Slash::Skills, "skills", "", "list and switch skills"),
     entry(Slash::Plugins, "plugins", "", "list and switch plugins"),
+    entry(Slash::Harness, "harness", "[NAME]", "choose the model's prompt and tool names"),
+    entry(Slash::Voice, "voice", "", "say a request"),
+    entry(Slash::Speak, "speak", "", "read answers aloud, or stop"),
+    entry(Slash::Paste, "paste", "", "attach the clipboard's image"),
     entry(Slash::Compact, "compact", "", "summarise the conversation"),
     entry(Slash::Context, "context", "", "see what fills the context"),
     entry(Slash::Init, "init", "", "have an AGENTS.md written"),
@@ -103,7 +111,7 @@ pub const COMMANDS: &[Entry] = &[
     entry(Slash::Quit, "exit", "", "leave"),
 ];
 
-const KEYS: [(&str, &str); 15] = [
+const KEYS: [(&str, &str); 17] = [
     ("enter", "send, or steer the turn that is running"),
     ("tab", "queue for after the turn"),
     ("ctrl+j", "new line (also shift+enter, alt+enter)"),
@@ -113,6 +121,8 @@ const KEYS: [(&str, &str); 15] = [
     ("up, ctrl+r", "earlier messages, and search them"),
     ("shift+tab", "plan mode"),
     ("ctrl+g", "write in $EDITOR"),
+    ("ctrl+v", "attach a copied image"),
+    ("ctrl+s", "say a request"),
     ("ctrl+t", "the whole transcript"),
     ("ctrl+o", "copy the last answer"),
     ("ctrl+l", "clear the screen"),

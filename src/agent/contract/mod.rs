@@ -246,7 +246,7 @@ impl<'a> Examiner<'a> {
     }
 
     async fn vision(&mut self) -> Result<Verdict> {
-        let (image, [left, right]) = picture::two_colours(number(1000));
+        let (image, [left, right]) = picture::two_colours(number(1000))?;
         let items = [Item::User { text: self.prompts.get("check-vision").into(), images: vec![image] }];
         let outcome = self.ask(&items, Style::Plain).await?;
         Ok(judge(outcome, "it named both colours", |text| picture::colours_in(text) == [left, right]))

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::agent::history::role;
 use crate::error::Result;
 use crate::ledger::{Kind, data};
+use crate::model::Image;
 use crate::model::{Call, Reply};
 use crate::prompts::Prompts;
 
@@ -59,8 +60,9 @@ impl Builder<'_> {
             self.settle()?;
             let urls = item["content"].as_array().into_iter().flatten().filter_map(|part| part["image_url"].as_str());
             let images = urls.filter_map(|url| url.strip_prefix("data:")?.split_once(";base64,"));
-            let images: Vec<_> =
-                images.map(|(kind, data)| data::Image { media_type: kind.into(), base64: data.into() }).collect();
+            let images: Vec<_> = images
+                .map(|(kind, data)| Image { media_type: kind.into(), base64: data.into(), is_screen: false })
+                .collect();
             let images = Some(&images[..]).filter(|images| !images.is_empty());
             return self.push(&data::Message { role: role::USER, text: &text, images, ..Default::default() });
         }

@@ -93,6 +93,13 @@ impl Agent<'_> {
             () if words.wants_change(start) => Need::Change,
             () => Need::Command,
         };
+        let is_question = words.only_asks(start) || start.trim_end().ends_with('?');
+        if !matches!(need, Need::Words | Need::Change)
+            && let Some(found) = self.look_up(start, is_question && !is_local).await?
+        {
+            let framed = self.prompts.fill("web-for-words", &[("found", &found), ("request", &request)]);
+            return Ok(Job { framed, guided, need: Need::Words, ..Job::default() });
+        }
         if need == Need::Words || (need == Need::Unknown && guided) {
             return Ok(Job { framed: request.into(), guided, need, ..Job::default() });
         }

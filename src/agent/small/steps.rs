@@ -153,7 +153,7 @@ impl Agent<'_> {
             return self.real_output(job, so_far);
         }
         if job.need != Need::Unknown {
-            self.warn("the model ran no command, so nothing was checked or changed")?;
+            self.cast_doubt("the model ran no command, so nothing was checked or changed")?;
         }
         Ok(words)
     }
@@ -161,12 +161,17 @@ impl Agent<'_> {
     fn real_output(&mut self, job: &Job, so_far: Progress) -> Result<String, Halt> {
         let looks = so_far.worked.iter().map(|script| rules::only_looks(script)).collect::<Result<Vec<_>>>()?;
         if so_far.misses > 0 {
-            self.warn("the model's last command failed, so the job may not be done")?;
+            self.cast_doubt("the model's last command failed, so the job may not be done")?;
         } else if job.need == Need::Change && !looks.contains(&false) {
-            self.warn("the model only looked, so nothing was changed")?;
+            self.cast_doubt("the model only looked, so nothing was changed")?;
         }
         let answer = so_far.answer.filter(|answer| !answer.trim().is_empty());
         Ok(answer.map_or_else(|| self.prompts.get("small-done").into(), |answer| answer.trim_end().into()))
+    }
+
+    fn cast_doubt(&mut self, doubt: &str) -> crate::error::Result<()> {
+        self.doubt = Some(doubt.into());
+        self.warn(doubt)
     }
 }
 

@@ -167,6 +167,8 @@ impl Listener for Human {
             }
             Event::McpEnded { text, .. } => self.line(DIM, &format!("  {}", crate::text::summary(text, 200))),
             Event::Delegated(_) => {}
+            Event::Browsed(browsing) => self.line(DIM, &browsing.line()),
+            Event::Planned(tasks) => tasks.iter().for_each(|task| self.line(DIM, &task.line())),
             Event::Step(text) => self.line(DIM, text),
             Event::FileRead(path) => self.line(DIM, &format!("read {}", self.short(path))),
             Event::FileChanged { path, created, failed: false } => {

@@ -1,16 +1,13 @@
-//! What a request is made from: its argument, standard input, images and a schema.
+//! What a request is made from: its argument, standard input and a schema.
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-
 use crate::agent::schema::OutputSchema;
 use crate::cancel::Cancel;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
-use crate::model::Image;
 use crate::os;
 use crate::prompts::Prompts;
 use crate::text;
@@ -81,22 +78,6 @@ fn read_stdin(patience: Option<Duration>, limit: u64, cancel: &Cancel) -> Result
             return Err(text::over_limit("the prompt", limit, LIMIT_SETTING));
         }
     }
-}
-
-pub fn image(path: &Path, config: &Config) -> Result<Image> {
-    let bytes =
-        text::read_limited(path, config.settings.limits.prompt_bytes, LIMIT_SETTING)?.ok_or_else(|| missing(path))?;
-    let media_type = match bytes.as_slice() {
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', ..] => "image/gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        _ => {
-            return Err(Error::new(format!("{} is not a PNG, JPEG, GIF or WebP image", path.display()))
-                .hint("Convert it to one of those."));
-        }
-    };
-    Ok(Image { media_type: media_type.into(), base64: base64::engine::general_purpose::STANDARD.encode(bytes) })
 }
 
 pub fn schema(path: &Path, config: &Config) -> Result<OutputSchema> {

@@ -14,6 +14,7 @@ use crate::cli::console;
 use crate::error::{Context, Error, Result};
 use crate::model::Usage;
 use crate::sandbox::Exit;
+use crate::tools::capabilities::Progress;
 
 const OUTPUT_BYTES: usize = 1 << 20;
 /// What `timeout` and a shell would report.
@@ -88,6 +89,20 @@ enum Content<'a> {
     Error {
         message: &'a str,
     },
+    WebSearch {
+        query: &'a str,
+        action: serde_json::Value,
+    },
+    /// The whole plan, each time that it changes.
+    TodoList {
+        items: Vec<Todo<'a>>,
+    },
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Todo<'a> {
+    text: &'a str,
+    completed: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -234,6 +249,14 @@ impl Listener for JsonLines {
             }
             Event::Delegated(delegation) => {
                 self.completed(Content::CollabToolCall { delegation, status: Status::Completed })
+            }
+            Event::Browsed(browsing) => {
+                self.completed(Content::WebSearch { query: browsing.subject(), action: browsing.action("open_page") })
+            }
+            Event::Planned(tasks) => {
+                let items =
+                    tasks.iter().map(|task| Todo { text: &task.step, completed: task.status == Progress::Completed });
+                self.completed(Content::TodoList { items: items.collect() });
             }
             Event::Note(text) => crate::cli::console::note(text),
             Event::Warning(message) => self.completed(Content::Error { message }),

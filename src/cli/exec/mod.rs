@@ -4,11 +4,13 @@ mod human;
 pub mod input;
 pub mod json;
 mod preview;
+mod spoken;
 
 use std::fs;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use self::human::Human;
 use self::json::JsonLines;
@@ -57,6 +59,7 @@ async fn carry_out(
     listener: &mut dyn Listener,
     cancel: Cancel,
 ) -> Result<u8> {
+    let (started, backstop) = (Instant::now(), flags.timeout.map(backstop));
     let only_look = matches!(command, Some(ExecCommand::Review(_)));
     let mut config = Config::load(Home::locate()?, &flags.shared.overrides())?;
     if flags.preview {
@@ -84,20 +87,31 @@ async fn carry_out(
         local::choose_server(&mut config).await?;
     }
 
+    let audio = spoken::prepare(flags, &config)?;
     let (start, prompt) = match command {
+        // Words can go before a recording's, but none are needed.
+        None if audio.is_some() => (Start::New, prompt.unwrap_or_default()),
         None => (Start::New, input::prompt(prompt, Some(&prompts), &mut config, &cancel)?),
         Some(ExecCommand::Review(review)) => (Start::New, review_prompt(review, &prompts, &mut config, &cancel)?),
-        Some(ExecCommand::Resume(which)) => continuation(which, prompt, flags.ephemeral, &mut config, &cancel)?,
-        Some(ExecCommand::Fork(which)) => continuation(which, prompt, true, &mut config, &cancel)?,
+        Some(ExecCommand::Resume(which)) => {
+            continuation(which, (prompt, audio.is_some()), flags.ephemeral, &mut config, &cancel)?
+        }
+        Some(ExecCommand::Fork(which)) => continuation(which, (prompt, audio.is_some()), true, &mut config, &cancel)?,
     };
-    let request = Request {
+    let mut request = Request {
         text: prompt,
-        images: flags.shared.image.iter().map(|path| input::image(path, &config)).collect::<Result<_>>()?,
+        images: flags
+            .shared
+            .image
+            .iter()
+            .map(|path| crate::model::Image::load(path, config.settings.limits.media_bytes))
+            .collect::<Result<_>>()?,
         schema: flags.output_schema.as_deref().map(|path| input::schema(path, &config)).transpose()?,
         verify: flags.verify,
-        time: flags.timeout.map(Duration::from_secs),
+        time: None,
     };
     let answer_file = flags.output_last_message.as_deref().map(AnswerFile::new).transpose()?;
+    let sound_file = flags.speak_to.as_deref().map(AnswerFile::new).transpose()?;
     local::choose_model(&mut config).await?;
     let choice = choice::choose(&config)
         .inspect_err(|_| config.warnings.iter().for_each(|warning| console::warning(warning)))?;
@@ -122,10 +136,23 @@ async fn carry_out(
         ephemeral: flags.ephemeral,
     };
     let work = async {
-        let mut agent = Agent::open(&config, prompts, setup, listener, cancel)?;
+        let mut agent = Agent::open(&config, prompts, setup, listener, cancel.clone())?;
+        if let Some(audio) = &audio {
+            match spoken::hear(&mut agent, audio, flags, &cancel).await {
+                Ok(words) => request.text = format!("{}\n\n{words}", request.text).trim_start().to_owned(),
+                Err(error) => return agent.close(flags.ephemeral).await.and(Err(error)),
+            }
+        }
+        request.time = flags.timeout.map(|seconds| Duration::from_secs(seconds).saturating_sub(started.elapsed()));
         let ending = agent.turn(&request).await;
+        drop(backstop);
         let settled = if flags.preview { preview::settle(&mut agent, &ending, flags.yes).await } else { Ok(()) };
-        Ok((ending, agent.close(flags.ephemeral).await.and(settled)))
+        let said = if let Ending::Answer(answer) = &ending {
+            spoken::say(&mut agent, answer, flags, sound_file).await
+        } else {
+            Ok(())
+        };
+        Ok((ending, agent.close(flags.ephemeral).await.and(settled).and(said)))
     };
     let (ending, closed) = forward::during(&config, work).await?;
     match ending {
@@ -133,7 +160,7 @@ async fn carry_out(
             if !flags.json {
                 console::exact(&format!("{}\n", answer.strip_suffix('\n').unwrap_or(&answer)))?;
             }
-            answer_file.map_or(Ok(()), |file| file.write(&answer))?;
+            answer_file.map_or(Ok(()), |file| file.write(answer.as_bytes()))?;
             return closed.map(|()| 0);
         }
         // If closing failed too, it was for the same reason.
@@ -146,10 +173,25 @@ async fn carry_out(
     Ok(FAILURE)
 }
 
+/// Ends the process if it is stuck past `--timeout` outside the turn, such as on input that never comes.
+/// Dropping the sender calls it off.
+fn backstop(seconds: u64) -> mpsc::Sender<()> {
+    const GRACE_SECONDS: u64 = 5;
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let limit = Duration::from_secs(seconds.saturating_add(GRACE_SECONDS));
+        if receiver.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout) {
+            console::error(&crate::agent::out_of_time());
+            std::process::exit(FAILURE.into());
+        }
+    });
+    sender
+}
+
 /// Finds the session to go on with, and uses its model unless another is configured.
 fn continuation(
     which: Continuation,
-    earlier_prompt: Option<String>,
+    (earlier_prompt, is_spoken): (Option<String>, bool),
     copy: bool,
     config: &mut Config,
     cancel: &Cancel,
@@ -159,7 +201,8 @@ fn continuation(
         (true, prompt, None) => (None, prompt),
         (_, name, prompt) => (name, prompt),
     };
-    let prompt = input::prompt(prompt.or(earlier_prompt), None, config, cancel)?;
+    let prompt = prompt.or(earlier_prompt);
+    let prompt = if is_spoken { prompt.unwrap_or_default() } else { input::prompt(prompt, None, config, cancel)? };
     let found = match &name {
         Some(name) => match sessions::find(config, name) {
             Ok((session, warnings)) => {
@@ -220,12 +263,12 @@ impl AnswerFile {
         let (real, is_stream) = (sandbox::real_path(&path), fs::metadata(&path).is_ok_and(|found| !found.is_file()));
         if path.is_dir() || !(is_stream || real.parent().is_some_and(Path::is_dir)) {
             return Err(Error::new(format!("cannot write the answer to {}", path.display()))
-                .hint("Give -o a file in a folder that exists."));
+                .hint("Name a file in a folder that exists."));
         }
         Ok(Self { is_stream: is_stream || path.starts_with("/dev"), path, real })
     }
 
-    fn write(&self, answer: &str) -> Result<()> {
+    fn write(&self, answer: &[u8]) -> Result<()> {
         if sandbox::real_path(&self.path) != self.real {
             let message = format!(
                 "{} was replaced by a link during the run, so the answer was not written to it",
@@ -235,9 +278,9 @@ impl AnswerFile {
         }
         if self.is_stream {
             let mut stream = fs::File::create(&self.path).at("write", &self.path)?;
-            let text = if stream.is_terminal() { crate::text::inert(answer) } else { answer.into() };
-            return stream.write_all(text.as_bytes()).at("write", &self.path);
+            let shown = stream.is_terminal().then(|| crate::text::inert(&String::from_utf8_lossy(answer)).into_owned());
+            return stream.write_all(shown.as_ref().map_or(answer, String::as_bytes)).at("write", &self.path);
         }
-        files::write_atomically(&self.real, answer.as_bytes()).map(drop)
+        files::write_atomically(&self.real, answer).map(drop)
     }
 }

@@ -91,8 +91,12 @@ pub async fn start(config: &Config, gate: &Gate, name: &str, server: &McpServer)
 impl Carrier {
     async fn post(&self, message: &Value, inbox: &Inbox) -> Result<()> {
         let (url, headers) = (self.url.clone(), self.headers.borrow().clone());
-        let permit =
-            self.outlet.admit(net::Request { purpose: PURPOSE, url, headers, body: Some(message.to_string()) })?;
+        let permit = self.outlet.admit(net::Request {
+            purpose: PURPOSE,
+            url,
+            headers,
+            body: Some(message.to_string().into()),
+        })?;
         let mut client = self.client.borrow().clone();
         let mut response = client.send(permit).await.map_err(|failure| unreachable(&self.url, &failure))?;
         self.client.replace(client);

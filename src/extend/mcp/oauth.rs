@@ -228,7 +228,7 @@ impl<'a> Asker<'a> {
         let mut request = net::Request::get(PURPOSE, self.checked(url.clone())?);
         request.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
         request.headers.extend(body.as_ref().map(|(kind, _)| (header::CONTENT_TYPE, HeaderValue::from_static(kind))));
-        request.body = body.map(|(_, body)| body);
+        request.body = body.map(|(_, body)| body.into());
         let sent = tokio::time::timeout(PATIENCE, self.client.send(gate::admit_transfer(self.config, request)?)).await;
         let sent = sent.map_err(|_| Error::new(format!("{} did not answer", net::origin(&url))))?;
         sent.map_err(|failure| http::unreachable(&url, &failure))

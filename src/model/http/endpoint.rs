@@ -92,7 +92,15 @@ impl Endpoint {
         let (mut url, mut headers) = (self.base.clone(), self.headers.clone());
         url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/').trim_end_matches("/v1")));
         headers.remove(header::ACCEPT);
-        net::Request { purpose: "model lookup", url, headers, body }
+        net::Request { purpose: "model lookup", url, headers, body: body.map(Into::into) }
+    }
+
+    /// A request to another of the provider's paths.
+    pub fn post(&self, purpose: &'static str, path: &str, body: Vec<u8>) -> net::Request {
+        let (mut url, mut headers) = (self.base.clone(), self.headers.clone());
+        url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
+        headers.remove(header::ACCEPT);
+        net::Request { purpose, url, headers, body: Some(body) }
     }
 
     /// The start of a next step.
@@ -109,7 +117,7 @@ impl Endpoint {
     }
 
     pub fn request(&self, body: String) -> net::Request {
-        net::Request { purpose: "model", url: self.url.clone(), headers: self.headers.clone(), body: Some(body) }
+        net::Request { purpose: "model", url: self.url.clone(), headers: self.headers.clone(), body: Some(body.into()) }
     }
 
     /// As in "openai (https://api.openai.com)".

@@ -15,6 +15,14 @@ use crate::text;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 pub const LOADING_WAIT: Duration = Duration::from_secs(2);
 const SPENT: &[&str] = &["insufficient quota", "insufficient balance", "credit balance", "spending limit"];
+const NO_IMAGES: &[&str] = &[
+    "image input is not supported",
+    "at most 0 image",
+    "not a multimodal",
+    "not support image",
+    "support image input",
+    "image_url is only supported",
+];
 const NO_TOOLS: &[&str] = &["not support tool", "support tool use", "enable-auto-tool-choice", "requires --jinja"];
 const ERROR_BODY_BYTES: usize = 64 * 1024;
 const ERROR_BODY_TIME: Duration = Duration::from_secs(5);
@@ -22,6 +30,8 @@ const ERROR_BODY_TIME: Duration = Duration::from_secs(5);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Retry {
     Never,
+    /// Not with an image in it.
+    Blind,
     /// Counted against `request_max_retries`.
     Request,
     /// Counted against `stream_max_retries`.
@@ -158,6 +168,7 @@ impl Failure {
                 ),
                 Retry::Overflow,
             ),
+            _ if words.say(NO_IMAGES) => ("Set `images.describe` or `images.ocr`.".into(), Retry::Blind),
             _ if words.say(NO_TOOLS) => {
                 ("Pass -c tool_style=code-blocks, which needs no tool calling.".into(), Retry::Never)
             }
@@ -174,7 +185,7 @@ impl Failure {
             (408 | 429 | 500.., _) => ("Try again later.".into(), Retry::Request),
             _ => ("Check the model's name and settings.".into(), Retry::Never),
         };
-        let adaptable = matches!(status, 400 | 422 | 500) && retry != Retry::Overflow;
+        let adaptable = matches!(status, 400 | 422 | 500) && !matches!(retry, Retry::Overflow | Retry::Blind);
         Self {
             quirks: if adaptable { words.quirks() } else { Vec::new() },
             wait: (retry == Retry::Loading).then_some(LOADING_WAIT),

@@ -28,6 +28,8 @@ pub struct Listed {
     pub window: Option<u64>,
     pub parameters: Option<u64>,
     pub tools: Option<bool>,
+    #[serde(skip)]
+    pub vision: Option<bool>,
     /// The server passes its requests on to another machine.
     pub remote: bool,
 }
@@ -120,6 +122,7 @@ impl Asker<'_> {
                 let which = json!({"model": model.name});
                 let shown = self.ask("api/show", Some(which.clone()), PATIENCE).await?.unwrap_or_default();
                 model.tools = shown["capabilities"].as_array().map(|all| all.contains(&"tools".into()));
+                model.vision = shown["capabilities"].as_array().map(|all| all.contains(&"vision".into()));
                 if !model.loaded {
                     // Ollama settles the window only as it loads, and a request with no prompt does just that.
                     let patience = Duration::from_millis(self.endpoint.provider.first_byte_timeout_ms);
@@ -131,6 +134,7 @@ impl Asker<'_> {
                 let properties = self.get("props").await?;
                 model.window = positive(&properties["default_generation_settings"]["n_ctx"]).or(model.window);
                 model.tools = properties["chat_template_caps"]["supports_tool_calls"].as_bool();
+                model.vision = properties["modalities"]["vision"].as_bool();
             }
             _ => {}
         }
@@ -166,6 +170,7 @@ fn describe(kind: Option<ServerKind>, row: &Value, running: &Value) -> Option<Li
                 window: running.and_then(window_of),
                 parameters: parameters(text(&details["parameter_size"])),
                 tools: None,
+                vision: None,
                 remote: !text(&row["remote_host"]).is_empty(),
             })
         }

@@ -9,6 +9,7 @@ mod messages;
 mod quirks;
 mod replay;
 mod responses;
+pub mod side;
 mod text_calls;
 
 use std::collections::BTreeSet;
@@ -86,6 +87,8 @@ pub struct Server {
     learnt: Vec<Quirk>,
     /// In tokens, as the server has loaded the model.
     loaded_window: Option<u64>,
+    /// `None` until the server says, or refuses an image.
+    pub vision: Option<bool>,
     parameters: Option<u64>,
     token_fetched: Option<Instant>,
     warned_of_cut: bool,
@@ -117,6 +120,7 @@ impl Server {
             redactor: config.redactor.clone(),
             learnt: Vec::new(),
             loaded_window: None,
+            vision: None,
             parameters: None,
             token_fetched: None,
             warned_of_cut: false,
@@ -129,7 +133,7 @@ impl Server {
         let mut admit = |request| gate.admit_lookup(request);
         let mut asker = local::Asker { endpoint: &self.endpoint, client: &mut self.client, admit: &mut admit };
         let found = asker.load(&self.options.model, self.options.settings.offline).await?;
-        (self.loaded_window, self.parameters) = (found.window, found.parameters);
+        (self.loaded_window, self.parameters, self.vision) = (found.window, found.parameters, found.vision);
         Ok(found.tools == Some(false) || self.is_small())
     }
 
@@ -145,6 +149,11 @@ impl Server {
         });
         self.learnt = last.map(|reply| reply.quirks.clone()).unwrap_or_default();
         self.options.quirks.extend(&self.learnt);
+    }
+
+    /// A longer side is scaled down by the provider anyway, or refused.
+    pub fn image_side(&self) -> u32 {
+        if self.options.wire == WireApi::Messages { 1568 } else { super::USUAL_IMAGE_SIDE }
     }
 
     pub fn window(&self) -> Option<u64> {
@@ -184,6 +193,10 @@ impl Server {
                     continue;
                 }
                 Retry::Never | Retry::Unauthorized => return Err(error.into()),
+                Retry::Blind => {
+                    self.vision = Some(false);
+                    return Err(error.into());
+                }
                 Retry::Overflow => return Err(NoReply::Overflow(error)),
                 Retry::Request => (&mut retries, provider.request_max_retries),
                 Retry::Stream => (&mut retries, provider.stream_max_retries),

@@ -175,14 +175,14 @@ fn add(prompt: &mut Prompt<'_>, block: acp::ContentBlock) -> Result<()> {
     use acp::EmbeddedResourceResource::{BlobResourceContents, TextResourceContents};
     match block {
         acp::ContentBlock::Text(text) => prompt.text(text.text),
-        acp::ContentBlock::Image(image) => prompt.image(&image.mime_type, &image.data),
+        acp::ContentBlock::Image(image) => prompt.image(&image.data),
         // The model reads it through the gate, if it may.
         acp::ContentBlock::ResourceLink(link) => prompt.text(link.uri),
         acp::ContentBlock::Resource(acp::EmbeddedResource { resource: TextResourceContents(file), .. }) => {
             prompt.attachment(&file.uri, &file.text)
         }
         acp::ContentBlock::Resource(acp::EmbeddedResource { resource: BlobResourceContents(file), .. }) => {
-            prompt.image(&file.mime_type.unwrap_or_default(), &file.blob)
+            prompt.image(&file.blob)
         }
         _ => Err(Error::new("a prompt can hold only text, images and files").hint("Leave the rest out.")),
     }

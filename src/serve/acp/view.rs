@@ -11,6 +11,7 @@ use crate::serve::activity::{Update, View};
 use crate::serve::item::{self, Body, Item, Status};
 use crate::serve::rpc::Peer;
 use crate::text;
+use crate::tools::capabilities::{Progress, Task};
 
 /// Nothing that an editor answers is saved as a rule.
 const CHOICES: [(&str, &str, acp::PermissionOptionKind, Answer); 3] = [
@@ -68,6 +69,7 @@ impl View for TurnView {
             // A call's content can only be replaced whole, so its output comes at its end.
             Update::Output(..) => None,
             Update::Retrying(text) | Update::Warning(text) => return drawer.warn(text),
+            Update::Planned(tasks) => Some(SessionUpdate::Plan(acp::Plan::new(tasks.iter().map(plan_entry).collect()))),
             Update::Measured(measure, _) => {
                 measure.window.map(|window| SessionUpdate::UsageUpdate(acp::UsageUpdate::new(measure.tokens, window)))
             }
@@ -140,6 +142,7 @@ fn tool_call(item: &Item) -> Option<acp::ToolCall> {
             .raw_input(mcp.arguments.clone())
             .content(shown(text)),
         Body::Compaction => call(acp::ToolKind::Think, "Summarise the conversation"),
+        Body::Browsed { title, .. } => call(acp::ToolKind::Fetch, title),
         Body::Other { title, text } => call(acp::ToolKind::Other, title).content(shown(text)),
     };
     Some(call.status(match item.status {
@@ -148,4 +151,13 @@ fn tool_call(item: &Item) -> Option<acp::ToolCall> {
         Status::Done => acp::ToolCallStatus::Completed,
         Status::Failed | Status::Declined => acp::ToolCallStatus::Failed,
     }))
+}
+
+fn plan_entry(task: &Task) -> acp::PlanEntry {
+    let status = match task.status {
+        Progress::Pending => acp::PlanEntryStatus::Pending,
+        Progress::InProgress => acp::PlanEntryStatus::InProgress,
+        Progress::Completed => acp::PlanEntryStatus::Completed,
+    };
+    acp::PlanEntry::new(&task.step, acp::PlanEntryPriority::Medium, status)
 }

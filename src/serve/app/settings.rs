@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::App;
+use crate::config::harness::{self, Harness};
 use crate::config::tree::{Layer, Origin, Tree, show_key};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::choice;
 use crate::serve::lists::{self, EFFORTS};
 use crate::serve::rpc::{Fault, Outcome, answer, parse};
@@ -35,9 +36,7 @@ impl App {
             "config/read" => answer(self.config(&Wishes { cwd, ..wishes })?),
             "model/list" | "interpreter/model/list" => answer(self.models(&wishes).await?),
             "interpreter/provider/list" => answer(self.providers()?),
-            "interpreter/harness/list" => answer(json!({"data": [{
-                "id": null, "label": "Native", "description": "This program's own prompt and tools", "isRecommended": true,
-            }]})),
+            "interpreter/harness/list" => answer(self.harnesses()?),
             "interpreter/provider/set" if provider_id.is_none() => Err(needs("providerId")),
             "interpreter/provider/set" => self.adopt(wishes),
             "interpreter/model/set" => {
@@ -46,10 +45,12 @@ impl App {
                 wishes.set(EFFORT, reasoning_effort);
                 self.adopt(wishes)
             }
-            "interpreter/harness/set" => match harness.as_deref() {
-                None | Some("" | "native") => answer(json!({})),
-                Some(_) => Err(Error::new("there is only the native harness").hint("Set `harness` to null.").into()),
-            },
+            "interpreter/harness/set" => {
+                let name = harness.unwrap_or_else(|| harness::NATIVE.into());
+                wishes.set("harness", Some(name));
+                Harness::chosen(&self.conversations.server.load(&wishes)?)?;
+                self.adopt(wishes)
+            }
             _ => Err(Fault::no_such_method(method)),
         }
     }
@@ -92,6 +93,17 @@ impl App {
             })
         });
         Ok(json!({"data": models.collect::<Value>(), "nextCursor": null}))
+    }
+
+    fn harnesses(&self) -> Result<Value> {
+        let described = |(name, description): (String, String)| match name.as_str() {
+            harness::NATIVE => {
+                json!({"id": null, "label": "Native", "description": description, "isRecommended": true})
+            }
+            _ => json!({"id": name, "label": name, "description": description, "isRecommended": false}),
+        };
+        let all = harness::described(&self.conversations.server.load(&self.defaults)?);
+        Ok(json!({"data": all.into_iter().map(described).collect::<Vec<_>>()}))
     }
 
     fn providers(&self) -> Result<Value> {

@@ -120,6 +120,7 @@ pub fn item(Item { id, status, body }: &Item) -> Option<Value> {
             })
         }
         Body::Compaction => json!({"type": "contextCompaction", "id": id}),
+        Body::Browsed { query, action, .. } => json!({"type": "webSearch", "id": id, "query": query, "action": action}),
         Body::Read(_) | Body::Other { .. } => return None,
     })
 }

@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 
 use super::shapes;
 use crate::agent::Ending;
+use crate::gate::Inquiry;
 use crate::gate::approval::{Answer, Question};
 use crate::model::Usage;
 use crate::serve::activity::{Update, View};
 use crate::serve::item::{Body, Item};
 use crate::serve::rpc::Peer;
+use crate::tools::capabilities::{Progress, Task};
 
 pub struct TurnView {
     pub peer: Rc<Peer>,
@@ -55,6 +57,14 @@ impl View for TurnView {
             }
             Update::Retrying(text) => self.notify("error", json!({"error": {"message": text}, "willRetry": true})),
             Update::Warning(text) => self.peer.notify("warning", json!({"threadId": self.thread, "message": text})),
+            Update::Planned(tasks) => {
+                let step = |task: &Task| match task.status {
+                    Progress::InProgress => json!({"step": task.step, "status": "inProgress"}),
+                    status => json!({"step": task.step, "status": status}),
+                };
+                let plan: Vec<Value> = tasks.iter().map(step).collect();
+                self.peer.notify("turn/plan/updated", self.about_turn(json!({"explanation": null, "plan": plan})));
+            }
             Update::Measured(measure, before) => {
                 let (total, last) =
                     (shapes::usage(measure.usage, Usage::default()), shapes::usage(measure.usage, before));
@@ -62,6 +72,18 @@ impl View for TurnView {
                 self.notify("thread/tokenUsage/updated", json!({"tokenUsage": usage}));
             }
         }
+    }
+
+    fn inquiry(&self, questions: &[Inquiry]) -> Option<(&'static str, Value)> {
+        let shaped = |(index, it): (usize, &Inquiry)| {
+            json!({
+                "id": it.key(index), "header": it.header.as_deref().unwrap_or_default(), "question": it.question,
+                "isOther": true, "isSecret": false, "options": (!it.options.is_empty()).then_some(&it.options),
+            })
+        };
+        let questions: Vec<Value> = questions.iter().enumerate().map(shaped).collect();
+        let params = json!({"itemId": crate::model::Call::new_id(), "questions": questions, "isBlocking": true});
+        Some(("item/tool/requestUserInput", self.about_turn(params)))
     }
 
     fn question(&self, item: &Item, question: &Question) -> (&'static str, Value) {

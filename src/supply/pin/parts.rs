@@ -87,6 +87,7 @@ fn candidates(config: &Config) -> Result<Vec<(Part, PathBuf)>> {
     policy.extend(scripts.filter(|script| bases(config).iter().any(|(_, base)| script.starts_with(base))).cloned());
 
     let mut prompts = ending(&config.home.prompts(), ".md")?;
+    prompts.extend(ending(&config.home.harnesses(), ".toml")?);
     prompts.extend(["AGENTS.md", "AGENTS.override.md"].map(|name| home.join(name)));
     let is_owners = config.origin("model_instructions_file").layer != Layer::Project;
     prompts.extend(config.settings.model_instructions_file.clone().filter(|_| is_owners));

@@ -9,6 +9,7 @@ use crate::agent::revision::Wish;
 use crate::agent::session::{self, Start};
 use crate::agent::{COMPACT, Ending, Request};
 use crate::cli::login;
+use crate::config::harness::{self, Harness};
 use crate::config::settings::{ApprovalPolicy, SandboxMode};
 use crate::error::{Context, Error, Result};
 use crate::ledger::data::{Errand, Label};
@@ -33,6 +34,10 @@ impl Sitting<'_> {
         let given = Some(argument).filter(|argument| !argument.is_empty());
         match slash {
             Slash::Model => return self.choose_model(given).await,
+            Slash::Harness => return self.choose_harness(given).await,
+            Slash::Voice => self.listen().await?,
+            Slash::Speak => self.switch_speech()?,
+            Slash::Paste => self.paste_image().await?,
             Slash::Effort => return Ok(self.choose_effort(given).await),
             Slash::Permissions => return self.choose_permissions(given).await,
             Slash::Plan => return Ok(self.plan(given)),
@@ -103,6 +108,20 @@ impl Sitting<'_> {
             .session()
             .map(str::to_owned)
             .ok_or_else(|| Error::new("this session is still empty").hint("Send a message first."))
+    }
+
+    async fn choose_harness(&mut self, given: Option<&str>) -> Result<Flow> {
+        let all = harness::described(self.config);
+        let now = all.iter().position(|(name, _)| Some(name) == self.config.settings.harness.as_ref());
+        let menu = Menu::new("Harness", all.iter().map(|(name, about)| (name.as_str(), about.as_str())));
+        let name = match given {
+            Some(named) => Some(named),
+            None => self.ui.choose(menu.selecting(now)).await.map(|chosen| all[chosen].0.as_str()),
+        };
+        let Some(name) = name else { return Ok(Flow::Stay) };
+        Harness::named(self.config, name)?;
+        self.desk.wishes.set("harness", name);
+        Ok(self.desk.reload(format!("The harness is now {name}.")))
     }
 
     async fn choose_effort(&mut self, given: Option<&str>) -> Flow {

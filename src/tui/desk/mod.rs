@@ -7,6 +7,7 @@ mod commands;
 mod extensions;
 mod extras;
 mod first_run;
+mod media;
 mod models;
 mod reports;
 mod sessions;
@@ -86,6 +87,9 @@ struct Desk {
     yolo: bool,
     /// For the first request.
     images: Vec<PathBuf>,
+    /// From the clipboard, for the next request.
+    pasted: Vec<crate::model::Image>,
+    reads_aloud: bool,
     warned_of: HashSet<String>,
     /// Said once a change has been found to work.
     announcement: Option<String>,
@@ -120,7 +124,18 @@ pub async fn run(ui: Ui, launch: Launch, config: Config) -> Result<Option<String
         resumed: None,
     };
     let home = config.home.clone();
-    let mut desk = Desk { ui, home, wishes, added, yolo, images, warned_of: HashSet::new(), announcement: None };
+    let mut desk = Desk {
+        ui,
+        home,
+        wishes,
+        added,
+        yolo,
+        images,
+        pasted: Vec::new(),
+        reads_aloud: false,
+        warned_of: HashSet::new(),
+        announcement: None,
+    };
     pin::enforce(&config, None)?;
     desk.ui.configure(&config);
     desk.greet(&config);

@@ -6,7 +6,6 @@ use super::{Desk, Flow, Setting};
 use crate::agent::events::Measure;
 use crate::agent::session::Start;
 use crate::agent::{Agent, Ending, Request, Setup};
-use crate::cli::exec::input;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::home;
@@ -124,7 +123,11 @@ impl<'a> Sitting<'a> {
             return Err(Error::new(refusal.reason).hint("Leave that image out."));
         }
         let paths = std::mem::take(&mut self.desk.images).into_iter().chain(named);
-        let images = paths.map(|path| input::image(&path, config)).collect::<Result<Vec<_>>>()?;
+        let mut images = paths
+            .map(|path| crate::model::Image::load(&path, config.settings.limits.media_bytes))
+            .collect::<Result<Vec<_>>>()?;
+        images.append(&mut self.desk.pasted);
+        let reads_aloud = self.desk.reads_aloud;
         let agent = self.agent()?;
         shown.into_iter().for_each(|shown| ui.with(|screen| screen.show_request(config.redactor.text(shown.into()))));
         if !images.is_empty() {
@@ -132,6 +135,9 @@ impl<'a> Sitting<'a> {
         }
         let request = Request { text, images, schema: None, verify: false, time: None };
         let ending = ui.busy("Thinking", agent.turn(&request)).await;
+        if let (Ending::Answer(answer), true) = (&ending, reads_aloud) {
+            return self.read_aloud(answer).await;
+        }
         self.conclude(ending);
         Ok(())
     }

@@ -87,6 +87,8 @@ impl Screen {
             }
             Event::McpEnded { text, failed: true, .. } => self.show(Block::Warning(text::summary(text, 400))),
             Event::McpEnded { .. } | Event::Delegated(_) => {}
+            Event::Browsed(browsing) => self.show(Block::Step(browsing.line())),
+            Event::Planned(tasks) => tasks.iter().for_each(|task| self.show(Block::Step(task.line()))),
             Event::Step(text) => self.show(Block::Step(text.into())),
             Event::FileRead(path) => self.show(Block::Step(format!("Read {}", self.short(path)))),
             Event::Difference { path, diff } => {

@@ -17,6 +17,7 @@ use crate::cancel::Cancel;
 use crate::config::Config;
 use crate::config::settings::Persistence;
 use crate::error::Error;
+use crate::gate::Inquiry;
 use crate::gate::approval::{Answer, Approver, Question};
 use crate::gate::hooks::{APPROVAL_REQUESTED, TURN_COMPLETE};
 use crate::home::Home;
@@ -187,6 +188,24 @@ impl Ui {
         self.converse(|_, answer| Dialog::Field(Field::new(question, start, answer))).await
     }
 
+    /// Takes away a question whose answer is no longer awaited.
+    pub fn dismiss(&self) {
+        self.with(|screen| screen.dialog = None);
+    }
+
+    async fn answer_to(&self, inquiry: &Inquiry) -> Option<String> {
+        self.with(Screen::drop_reply);
+        self.note(format!("The model asks: {}", inquiry.question));
+        if !inquiry.options.is_empty() {
+            let options = inquiry.options.iter().map(|it| (it.label.as_str(), it.description.as_str()));
+            let menu = Menu::new("Your answer", options.chain([("Something else", "type it")]));
+            if let Some(option) = inquiry.options.get(self.choose(menu).await?) {
+                return Some(option.label.clone());
+            }
+        }
+        self.ask_for("Your answer", "").await.filter(|typed| !typed.trim().is_empty())
+    }
+
     async fn converse<T>(&self, dialog: impl FnOnce(&mut Screen, oneshot::Sender<T>) -> Dialog) -> Option<T> {
         let (sender, answer) = oneshot::channel();
         self.with(|screen| {
@@ -221,6 +240,18 @@ impl Approver for Ui {
             let mut pending = Pending(self, Answer::No);
             pending.1 = self.cancel().or(asked).await.flatten().unwrap_or(Answer::No);
             pending.1
+        })
+    }
+
+    fn inquire<'a>(&'a mut self, questions: &'a [Inquiry]) -> Pin<Box<dyn Future<Output = Vec<String>> + 'a>> {
+        Box::pin(async move {
+            let mut answers = Vec::new();
+            for inquiry in questions {
+                let Some(answer) = self.answer_to(inquiry).await else { break };
+                Ui::show(self, Block::Step(format!("You answered: {answer}")));
+                answers.push(answer);
+            }
+            answers
         })
     }
 }

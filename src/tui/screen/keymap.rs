@@ -107,6 +107,8 @@ impl Screen {
             Key::Esc if empty && hint == Some(REWIND_HINT) => self.queue.push_back("/rewind".into()),
             Key::Esc if empty => self.hint = Some(REWIND_HINT),
             Key::BackTab => self.queue.push_back("/plan".into()),
+            Key::Ctrl('v') => self.queue.push_back("/paste".into()),
+            Key::Ctrl('s') => self.queue.push_back("/voice".into()),
             Key::Alt(',') => self.queue.push_back("/effort less".into()),
             Key::Alt('.') => self.queue.push_back("/effort more".into()),
             Key::Char('?') if empty => self.show(Block::Rows(slash::keys())),

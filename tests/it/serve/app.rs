@@ -212,7 +212,9 @@ fn settings_are_shown_masked_and_a_client_cannot_reach_the_ones_that_matter() {
     assert_eq!(client.call("interpreter/model/list", json!({"modelProvider": "spare"}))["data"], json!([]));
     assert_has(&client.call("interpreter/provider/list", json!({})).to_string(), "\"spare\"");
     assert_eq!(client.call("interpreter/harness/list", json!({}))["data"][0]["label"], "Native");
-    client.refuses("interpreter/harness/set", json!({"harness": "pi"}), "only the native");
+    client.refuses("interpreter/harness/set", json!({"harness": "nobody"}), "there is no harness");
+    assert_eq!(client.call("interpreter/harness/set", json!({"harness": "pi"})), json!({}));
+    assert_eq!(client.call("config/read", json!({}))["config"]["harness"], "pi");
     client.refuses("interpreter/provider/set", json!({"providerId": "nobody"}), "there is no provider");
     client.call("interpreter/provider/set", json!({"providerId": "spare"}));
     client.call("interpreter/model/set", json!({"model": "big", "reasoningEffort": "high"}));
