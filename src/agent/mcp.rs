@@ -187,8 +187,9 @@ impl Agent<'_> {
 
     /// Also returns the answer for a front end.
     fn word_answer(&mut self, call: &McpCall, answer: Result<Value>) -> Result<(CallResult, Option<Value>)> {
+        let mut images = Vec::new();
         let text = match &answer {
-            Ok(answer) => self.answer_in_words(answer),
+            Ok(answer) => self.answer_in_words(&self.take_images(answer.clone(), &mut images)),
             Err(error) => self.prompts.fill("mcp-failed", &[("server", &call.server), ("problem", error)]),
         };
         let ((text, masked), mut output) = (self.config.masker.text(&text)?, self.new_output());
@@ -208,6 +209,7 @@ impl Agent<'_> {
                 && self.config.masker.text(&whole).is_ok_and(|it| it.1 == 0)
         };
         let details = data::Outcome {
+            images,
             output_bytes: Some(output.total()),
             masked: (masked > 0).then_some(masked),
             ..Default::default()

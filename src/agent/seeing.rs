@@ -1,5 +1,7 @@
 //! Images: fitting them to the model, putting them into words for one that cannot see, and making new ones.
 
+use serde_json::{Value, json};
+
 use super::Agent;
 use super::calls::CallResult;
 use super::capabilities::Setback;
@@ -19,6 +21,7 @@ use crate::tools::capabilities::Generate;
 
 /// Tesseract misses much of a screen's small print at its true size.
 const SCREEN_ENLARGEMENT: u32 = 2;
+const MOST_IN_A_RESULT: usize = 8;
 
 /// The second model's words are not the answer, so nobody watches them arrive.
 struct Unwatched;
@@ -43,6 +46,18 @@ impl Agent<'_> {
             return Err(no_means());
         }
         images.iter().map(|image| image.fitted(self.image_side())).collect()
+    }
+
+    /// Moves the sound images of an MCP result to `images`, and leaves a line for each.
+    pub(super) fn take_images(&self, mut answer: Value, images: &mut Vec<Image>) -> Value {
+        let parts = answer.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
+        for part in parts.filter(|part| part["type"] == "image").take(MOST_IN_A_RESULT) {
+            let image = Image::from_base64(part["data"].as_str().unwrap_or_default());
+            let Ok(image) = image.and_then(|image| image.fitted(self.image_side())) else { continue };
+            *part = json!({"type": "text", "text": self.prompts.fill("image-follows", &[("type", &image.media_type)])});
+            images.push(image);
+        }
+        answer
     }
 
     /// Replaces every image with words if the model cannot see. Says whether there was any.

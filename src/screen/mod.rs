@@ -66,9 +66,6 @@ pub enum Job {
     },
 }
 
-/// A screenshot, or what went wrong.
-pub type Answer = Result<Option<Image>, String>;
-
 impl Step {
     pub fn describe(&self) -> String {
         let name = ACTIONS[self.action as usize].replace('_', " ");

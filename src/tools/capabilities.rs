@@ -62,7 +62,8 @@ pub struct Task {
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
     Pending,
-    InProgress,
+    #[serde(rename = "in_progress")]
+    Begun,
     #[serde(alias = "done")]
     Completed,
 }
@@ -71,7 +72,7 @@ impl Task {
     pub fn line(&self) -> String {
         let mark = match self.status {
             Progress::Pending => ' ',
-            Progress::InProgress => '>',
+            Progress::Begun => '>',
             Progress::Completed => 'x',
         };
         format!("[{mark}] {}", crate::text::summary(&self.step, 300))

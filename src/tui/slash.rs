@@ -81,7 +81,7 @@ pub const COMMANDS: &[Entry] = &[
     entry(Slash::Mcp, "mcp", "", "list the MCP servers"),
     entry(Slash::Skills, "skills", "", "list and switch skills"),
     entry(Slash::Plugins, "plugins", "", "list and switch plugins"),
-    entry(Slash::Harness, "harness", "[NAME]", "choose the model's prompt and tool names"),
+    entry(Slash::Harness, "harness", "[NAME]", "choose the prompt and tool names"),
     entry(Slash::Voice, "voice", "", "say a request"),
     entry(Slash::Speak, "speak", "", "read answers aloud, or stop"),
     entry(Slash::Paste, "paste", "", "attach the clipboard's image"),

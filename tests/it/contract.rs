@@ -14,14 +14,15 @@ fn find(pattern: &str, text: &str) -> Option<String> {
 /// Reads the first and last pixel of the image's first row, which is stored uncompressed.
 fn colours(body: &str) -> Option<String> {
     let png = base64::engine::general_purpose::STANDARD.decode(find(r#"(iVBOR[^"]+)"#, body)?).unwrap();
-    let name = |at: usize| match png[at..at + 3] {
+    let pixels = image::load_from_memory(&png).unwrap().into_rgb8();
+    let name = |x: u32| match pixels.get_pixel(x, 0).0 {
         [255, 0, 0] => "Red",
         [0, 170, 0] => "green",
         [0, 0, 255] => "blue",
         [255, 255, 0] => "yellow",
         _ => "black",
     };
-    Some(format!("{} and {}.", name(49), name(49 + 63 * 3)))
+    Some(format!("{} and {}.", name(0), name(63)))
 }
 
 fn able(request: &Request) -> Step {

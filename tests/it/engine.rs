@@ -11,7 +11,7 @@ fn has_engine() -> bool {
     cfg!(feature = "engine")
 }
 
-fn real_model() -> Option<String> {
+pub fn real_model() -> Option<String> {
     let model = has_engine().then(|| std::env::var("INTERPRETER_TEST_MODEL").ok())?;
     model.or_else(|| {
         skipped("INTERPRETER_TEST_MODEL is not set");

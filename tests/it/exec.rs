@@ -122,7 +122,7 @@ fn the_typescript_sdks_command_line_works() {
     let model = Model::on(Wire::Responses, [say("first"), say(r#"{"n": 1}"#)]);
     let world = World::new();
     world.put("schema.json", r#"{"type":"object"}"#);
-    world.put("p.png", b"\x89PNG....");
+    world.put("p.png", picture(4, 4));
     let base = format!("openai_base_url=\"{}/v1\"", model.server.url());
     let start = [
         "exec",
@@ -163,7 +163,7 @@ fn the_typescript_sdks_command_line_works() {
         (&body["reasoning"]["effort"], &body["text"]["format"]["schema"]),
         (&json!("high"), &json!({"type": "object"}))
     );
-    assert_has(&model.last().body, "data:image/png;base64,iVBORy4uLi4=");
+    assert_has(&model.last().body, "data:image/png;base64,iVBORw0KGgo");
     assert_eq!(model.said(), ["one", "two"]);
 }
 

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod audit;
+mod capabilities;
 mod code_blocks;
 mod config;
 mod contract;

@@ -263,7 +263,7 @@ impl AnswerFile {
         let (real, is_stream) = (sandbox::real_path(&path), fs::metadata(&path).is_ok_and(|found| !found.is_file()));
         if path.is_dir() || !(is_stream || real.parent().is_some_and(Path::is_dir)) {
             return Err(Error::new(format!("cannot write the answer to {}", path.display()))
-                .hint("Name a file in a folder that exists."));
+                .hint("Give -o or --speak-to a file in a folder that exists."));
         }
         Ok(Self { is_stream: is_stream || path.starts_with("/dev"), path, real })
     }

@@ -156,7 +156,7 @@ fn tool_call(item: &Item) -> Option<acp::ToolCall> {
 fn plan_entry(task: &Task) -> acp::PlanEntry {
     let status = match task.status {
         Progress::Pending => acp::PlanEntryStatus::Pending,
-        Progress::InProgress => acp::PlanEntryStatus::InProgress,
+        Progress::Begun => acp::PlanEntryStatus::InProgress,
         Progress::Completed => acp::PlanEntryStatus::Completed,
     };
     acp::PlanEntry::new(&task.step, acp::PlanEntryPriority::Medium, status)

@@ -59,7 +59,7 @@ impl View for TurnView {
             Update::Warning(text) => self.peer.notify("warning", json!({"threadId": self.thread, "message": text})),
             Update::Planned(tasks) => {
                 let step = |task: &Task| match task.status {
-                    Progress::InProgress => json!({"step": task.step, "status": "inProgress"}),
+                    Progress::Begun => json!({"step": task.step, "status": "inProgress"}),
                     status => json!({"step": task.step, "status": status}),
                 };
                 let plan: Vec<Value> = tasks.iter().map(step).collect();

@@ -51,7 +51,8 @@ fn use_everything(add: impl FnOnce(&World) -> Option<Listening>) -> World {
     let world = World::with(&model);
     let _server = add(&world);
     world.exec().ok();
-    let expected = ["Echo: héllo", "is 5.5", "[image/png, ", "completed", document, "uriTemplate", "Features"];
+    let expected =
+        ["Echo: héllo", "is 5.5", "[image/png, which follows]", "completed", document, "uriTemplate", "Features"];
     assert_eq!(model.results().len(), expected.len());
     model.results().iter().zip(expected).for_each(|(result, part)| assert_has(result, part));
     world

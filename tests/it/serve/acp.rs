@@ -74,12 +74,13 @@ fn the_owners_settings_hold_and_a_failure_names_its_cause() {
     editor.call("session/set_model", json!({"sessionId": session, "modelId": "other"}));
     let prompt = |block: Value| json!({"sessionId": session, "prompt": [{"type": "text", "text": "go"}, block]});
     editor.refuses("session/prompt", prompt(json!({"type": "image", "mimeType": "image/png", "data": "?"})), "base64");
+    let data = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, picture(4, 4));
     editor.refuses(
         "session/prompt",
-        prompt(json!({"type": "image", "mimeType": "image/png", "data": "AAAA"})),
+        prompt(json!({"type": "image", "mimeType": "image/png", "data": data})),
         "such thing",
     );
-    assert_has(&model.last().body, "data:image/png;base64,AAAA");
+    assert_has(&model.last().body, &format!("data:image/png;base64,{data}"));
     assert_eq!(model.last().json()["model"], "other");
     assert!(!world.has("made") && editor.heard.iter().all(|message| message["jsonrpc"] == "2.0"));
     editor.leave().unwrap().ok();

@@ -334,3 +334,11 @@ pub fn ecosystem() -> Option<(PathBuf, PathBuf)> {
     }
     Some((find_program("node")?, folder))
 }
+
+/// A PNG with a stripe, so that it is not all one colour.
+pub fn picture(width: u32, height: u32) -> Vec<u8> {
+    let pixels = image::RgbImage::from_fn(width, height, |x, _| image::Rgb([if x % 16 < 8 { 255 } else { 0 }, 0, 0]));
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    pixels.write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
+}

@@ -59,7 +59,7 @@ fn at_completes_files_that_git_does_not_ignore_and_attaches_an_image() {
     let world = World::trusting(&model);
     world.put(".gitignore", "target\n");
     ["src/main.rs", "target/main.o", "my manual.txt"].into_iter().for_each(|file| world.put(file, ""));
-    world.put("shot.png", b"\x89PNG\r\n");
+    world.put("shot.png", picture(4, 4));
     let terminal = world.at_prompt(&[]);
     terminal.press("Read @ma").wait_for("src/main.rs").snapshot("files");
     terminal
