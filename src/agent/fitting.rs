@@ -7,7 +7,7 @@ use super::calls::CallResult;
 use crate::config::harness;
 use crate::error::{Error, Result};
 use crate::gate::Ticket;
-use crate::sandbox::Command;
+use crate::sandbox::{Command, IN_TEMP};
 use crate::tools::{self, Shell};
 
 const ADAPTED_FROM: &str = "adapted_from";
@@ -61,11 +61,26 @@ impl Agent<'_> {
         }
     }
 
+    /// It reports to its makers unless told not to, and crashes if it cannot make its folders in a read-only home.
+    fn for_powershell(&self) -> Vec<(String, String)> {
+        const FOLDERS: [(&str, &str); 3] =
+            [("XDG_CACHE_HOME", ".cache"), ("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")];
+        if !self.platform.has_powershell() {
+            return Vec::new();
+        }
+        let is_lacking = |(variable, usual): &(&str, &str)| {
+            let folder = std::env::var_os(variable).map_or_else(|| self.resolve(&format!("~/{usual}")), Into::into);
+            cfg!(unix) && !self.gate.policy.is_full_access() && !folder.join("powershell").is_dir()
+        };
+        let moved = FOLDERS.into_iter().filter(is_lacking).map(|(variable, _)| (variable, IN_TEMP));
+        moved.chain([("POWERSHELL_TELEMETRY_OPTOUT", "1")]).map(|(name, value)| (name.into(), value.into())).collect()
+    }
+
     pub(super) fn command_for(&self, shell: &Shell) -> Command {
         let argv = self.platform.shell.iter().chain([&shell.command]).cloned().collect();
         Command {
             adapted_from: shell.adapted_from.clone(),
-            variables: self.display.iter().flat_map(|display| display.variables.clone()).collect(),
+            variables: self.display.iter().flat_map(|it| it.variables.clone()).chain(self.for_powershell()).collect(),
             ..Command::new(argv, self.resolve(shell.workdir.as_deref().unwrap_or_default()))
         }
     }

@@ -48,10 +48,15 @@ const UNATTENDED: &[(&str, &str)] = &[
 /// Caches that tools would otherwise keep in the read-only home.
 const CACHES: [&str; 4] = ["npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE"];
 const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+/// A variable with this value is given a folder among the sandbox's temporary files. No real value holds a NUL.
+pub const IN_TEMP: &str = "\0temp";
 
 /// What depends on the sandbox as it is at launch.
 pub fn for_launch(base: Variables, policy: &Policy, temp: &Path, proxy: &str) -> Variables {
     let mut variables: BTreeMap<OsString, OsString> = base.into_iter().collect();
+    for (name, value) in variables.iter_mut().filter(|(_, value)| *value == IN_TEMP) {
+        *value = temp.join(".cache").join(name).into();
+    }
     if !policy.is_full_access() {
         variables.retain(|name, _| name != "TMP" && name != "TEMP");
         variables.insert("TMPDIR".into(), temp.into());

@@ -38,6 +38,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 
 pub use self::background::{Background, INTERRUPT, Interactive};
+pub use self::environment::IN_TEMP;
 pub use self::extension::Needs;
 pub use self::job::{ENGINE_ROLE, Exit, FILES_ROLE, Streams};
 use self::job::{Job, Program};

@@ -5,13 +5,15 @@ use std::cell::Cell;
 use super::sitting::Sitting;
 use crate::agent::voice;
 use crate::error::Result;
+use crate::tui::screen::Menu;
 
 impl Sitting<'_> {
     /// Nothing is sent until the user has seen the transcript, and had the chance to correct it.
     pub async fn listen(&mut self) -> Result<()> {
         let (ui, is_wanted) = (self.ui.clone(), Cell::new(true));
         let agent = self.agent()?;
-        let stop = async { is_wanted.set(ui.ask_for("Listening. Enter when you have finished", "").await.is_some()) };
+        let menu = Menu::new("Listening", [("Finish", "Esc discards it")]);
+        let stop = async { is_wanted.set(ui.choose(menu).await.is_some()) };
         let audio = agent.record(stop).await;
         ui.dismiss();
         if !is_wanted.get() {

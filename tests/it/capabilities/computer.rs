@@ -66,7 +66,7 @@ fn old_screenshots_leave_the_request_and_bad_steps_are_told() {
     let world = World::with(&model);
     world.add_config(&format!("{ON}settle_ms = 0"));
     world.exec().ok();
-    assert_has(&model.results()[0], "640");
+    assert_has(&model.results()[0], "off the screen");
     assert_has(&model.results()[1], "hyperdrive");
     let images: Vec<usize> = model.requests().iter().map(|it| it.body.matches("data:image/png").count()).collect();
     assert_eq!(images[images.len() - 2..], [10, 3]);

@@ -81,7 +81,7 @@ fn the_tools_that_only_harnesses_have_work_within_the_policy() {
     assert_eq!(world.read("src/a.txt"), "a needle\nmore\n");
     assert_has(&results[3], "unclosed");
     assert_lacks(&results[4], "words");
-    assert_has(&results[5], "1000");
+    assert_has(&results[5], "after 1 second");
     assert_has(&results[7], "130");
 }
 

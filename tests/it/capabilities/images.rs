@@ -45,10 +45,10 @@ fn a_corrupt_image_is_a_clear_error() {
     let world = World::with(&model);
     world.add_config(VIEW);
     world.put("cut.png", &picture(400, 300)[..120]);
-    world.run(&["exec", "-i", "cut.png", "--", "look"]).fails(&["cut.png", "damaged"]);
+    world.run(&["exec", "-i", "cut.png", "--", "look"]).fails(&["cut.png", "corrupt"]);
     assert!(model.requests().is_empty());
     world.exec().ok();
-    assert_has(&model.results()[0], "damaged");
+    assert_has(&model.results()[0], "corrupt");
 }
 
 #[test]

@@ -33,7 +33,9 @@ fn busybox(world: &World) -> String {
 fn powershell(world: &World) -> String {
     let program = find_program("pwsh").unwrap().canonicalize().unwrap();
     world.add_config(&format!("shell = {program:?}\n[limits]\ncommand_timeout_ms = 120000"));
-    world.user.join("no-programs").display().to_string()
+    // Conda's is a script that needs this one.
+    world.bash("mkdir ~/few && ln -s /usr/bin/dirname ~/few").ok();
+    world.user.join("few").display().to_string()
 }
 
 #[test]
@@ -64,18 +66,18 @@ fn what_busybox_lacks_gets_a_hint() {
 fn powershell_does_what_bash_does() {
     let commands =
         ["head -n 2 'in put.txt'", "tail -n 1 'in put.txt'", "mkdir -p new/deep", "rm -f gone.txt", "touch made"];
-    if has_program("pwsh") {
+    if find_program("pwsh").is_some() {
         let (printed, files, world, model) = outcome(&commands, powershell);
         assert_eq!((printed, files), with_gnu(&commands));
         assert_has(&model.requests()[0].body, "PowerShell");
         assert_lacks(&model.requests()[0].body, "bash");
-        assert_has(&world.entries("decision")[0]["action"].to_string(), "Get-Content");
+        assert_has(&world.entries("action")[0].to_string(), "Get-Content");
     }
 }
 
 #[test]
 fn a_rule_holds_for_what_was_written_and_for_what_runs() {
-    if !has_program("pwsh") {
+    if find_program("pwsh").is_none() {
         return;
     }
     let ruled = |world: &World| {

@@ -17,14 +17,14 @@ fn a_spoken_sentence_is_carried_out_and_answered_aloud() {
         return;
     }
     let model = Model::thinking(Wire::Chat, |request| match request.body.to_lowercase() {
-        body if body.contains("\"role\":\"tool\"") => say("The folder is ready."),
+        body if body.contains("\"role\":\"tool\"") => say("The new folder is ready for you."),
         body if body.contains("make a new folder") => shell("mkdir made"),
         _ => say("I did not catch that."),
     });
     let world = World::with(&model);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ecosystem/whisper.py");
     world.add_config(&format!(
-        "[voice]\ntranscribe = [\"python3\", {script:?}, {whisper:?}]\nspeak = [\"espeak-ng\", \"-s\", \"140\", \"--stdout\"]"
+        "[voice]\ntranscribe = [\"python3\", {script:?}, {whisper:?}]\nspeak = [\"espeak-ng\", \"-v\", \"en-us\", \"-s\", \"140\", \"--stdout\"]"
     ));
     world.bash("espeak-ng -v en-us -s 140 -w said.wav 'Please make a new folder for me.'").ok();
     let run = world.run(&["exec", "-s", "workspace-write", "--audio", "said.wav", "--speak-to", "answer.wav"]).ok();
@@ -106,5 +106,5 @@ fn a_missing_microphone_is_a_clear_error() {
     }
     let world = World::trusting(&Model::new([]));
     world.add_config("[voice]\nrecord = [\"arecord\", \"-q\", \"-D\", \"hw:31\"]\ntranscribe = [\"true\"]");
-    world.at_prompt(&[]).send("/voice").wait_for("nothing came from the microphone").wait_past("Listening").quit();
+    world.at_prompt(&[]).send("/voice").wait_for("nothing came from the microphone").quit();
 }

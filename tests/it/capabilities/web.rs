@@ -41,7 +41,7 @@ fn a_page_comes_as_marked_text_in_its_own_charset() {
     }
     assert_lacks(text, "hidden()");
     assert!(events.iter().any(|it| it["item"]["type"] == "web_search" && it["item"]["action"]["type"] == "open_page"));
-    assert!(world.entries("decision").iter().any(|entry| entry.to_string().contains(&site.url())));
+    assert_has(&world.entries("action")[0].to_string(), &site.url());
     assert!(!site.requests()[0].headers.contains_key("authorization"));
 }
 
@@ -81,9 +81,10 @@ fn what_cannot_be_fetched_says_why() {
 #[test]
 fn every_redirect_meets_the_host_policy() {
     let other = Server::at("127.0.0.2:0", |_, stream| respond(stream, 200, HTML, "private"));
-    let location = format!("location: {}\r\n", other.url());
+    let elsewhere = other.url().replace("127.0.0.1", "127.0.0.2");
+    let location = format!("location: {elsewhere}\r\n");
     let site = Server::start(move |_, stream| respond(stream, 302, &location, ""));
-    let results = results(LOOPBACK, [fetch(site.url()), fetch(other.url())]);
+    let results = results(LOOPBACK, [fetch(site.url()), fetch(elsewhere)]);
     results.iter().for_each(|result| assert_has(result, "127.0.0.2"));
     assert_eq!((site.requests().len(), other.requests().len()), (1, 0));
 }
