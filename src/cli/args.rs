@@ -132,6 +132,7 @@ pub enum Command {
     /// Print a completion script for a shell
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completion {
+        /// Which shell
         #[arg(default_value = "bash")]
         shell: clap_complete::Shell,
     },
@@ -238,12 +239,14 @@ pub enum Features {
     List(Listing),
     /// Switch one on in config.toml
     Enable {
+        /// One of `features list`
         name: String,
         #[command(flatten)]
         settings: Settings,
     },
     /// Switch one off in config.toml
     Disable {
+        /// One of `features list`
         name: String,
         #[command(flatten)]
         settings: Settings,
@@ -462,7 +465,7 @@ pub struct Listing {
 
 #[derive(Args)]
 pub struct Trust {
-    /// [default: the current folder]
+    /// The project [default: the current folder]
     pub folder: Option<PathBuf>,
     /// Do not ask
     #[arg(short, long)]
@@ -516,6 +519,7 @@ pub enum Execpolicy {
         /// Let an absolute program match the rules for its bare name
         #[arg(long)]
         resolve_host_executables: bool,
+        /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },
@@ -557,7 +561,7 @@ pub enum Models {
     },
     /// Download a model from the catalogue and check its digest
     Pull {
-        /// [default: the best one that can be downloaded]
+        /// One of `models list` [default: the best one that can be downloaded]
         name: Option<String>,
         /// Do not ask
         #[arg(short, long)]
@@ -567,8 +571,9 @@ pub enum Models {
     },
     /// Copy in a GGUF file and pin its digest
     Add {
+        /// A .gguf file
         file: PathBuf,
-        /// [default: the file's name]
+        /// What to call it [default: the file's name]
         #[arg(long)]
         name: Option<String>,
         /// Refuse the file unless it has this digest
@@ -579,6 +584,7 @@ pub enum Models {
     },
     /// Delete a model, or an unfinished download of it
     Remove {
+        /// One of `models list`
         name: String,
         /// Do not ask
         #[arg(short, long)]
@@ -592,7 +598,7 @@ pub enum Models {
 pub enum Context {
     /// Print a request byte for byte
     Show {
-        /// [default: the latest]
+        /// A session [default: the latest]
         session: Option<String>,
         /// Counted from 1 [default: the last]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]

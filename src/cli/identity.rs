@@ -45,7 +45,7 @@ pub enum Command {
     Verify {
         #[command(flatten)]
         subject: Subject,
-        /// [default: FILE.sig]
+        /// The signature [default: FILE.sig]
         #[arg(long, value_name = "FILE")]
         signature: Option<PathBuf>,
         /// Expect this owner, not this home's: a .pub file, its line, or a fingerprint

@@ -76,7 +76,9 @@ pub enum SearchService {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Served {
+    /// One that speaks OpenAI's API.
     pub provider: String,
+    /// Its name there.
     pub model: String,
     /// For speech only.
     pub voice: Option<String>,

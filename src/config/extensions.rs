@@ -40,9 +40,13 @@ impl Config {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct McpServer {
+    /// The program to start. A server has this or a `url`.
     pub command: Option<String>,
+    /// Its arguments.
     pub args: Vec<String>,
+    /// Where it starts.
     pub cwd: Option<PathBuf>,
+    /// Variables to set for it.
     pub env: BTreeMap<String, String>,
     /// The names of variables to pass on.
     pub env_vars: Vec<String>,
@@ -50,28 +54,43 @@ pub struct McpServer {
     pub permissions: Option<String>,
     /// Hidden folders that it may read.
     pub read: Vec<PathBuf>,
+    /// Folders that it may write.
     pub write: Vec<PathBuf>,
     /// The hosts that it may reach, through the proxy.
     pub hosts: Vec<String>,
 
+    /// Where it answers streamable HTTP.
     pub url: Option<String>,
+    /// The variable that holds its token.
     pub bearer_token_env_var: Option<String>,
+    /// Sent with each request.
     pub http_headers: BTreeMap<String, String>,
+    /// The same, each naming the variable that holds its value.
     pub env_http_headers: BTreeMap<String, String>,
+    /// Certificates in PEM form, trusted besides the system's.
     pub ca_file: Option<PathBuf>,
+    /// What `mcp login` asks for.
     pub scopes: Vec<String>,
+    /// The resource that `mcp login` names.
     pub oauth_resource: Option<String>,
     /// For a sign-in service that does not register clients.
     pub oauth_client_id: Option<String>,
 
+    /// With `false`, it is neither started nor offered.
     pub enabled: bool,
     /// A turn fails if it does not start.
     pub required: bool,
+    /// How long it may take to start.
     pub startup_timeout_sec: f64,
+    /// How long one call may take.
     pub tool_timeout_sec: f64,
+    /// The only tools that are offered. All when unset.
     pub enabled_tools: Option<Vec<String>>,
+    /// Tools that are not offered.
     pub disabled_tools: Vec<String>,
+    /// When a call asks. See docs/mcp.md#approval.
     pub default_tools_approval_mode: ToolApproval,
+    /// Settings for one tool.
     pub tools: BTreeMap<String, McpTool>,
 }
 
@@ -146,6 +165,7 @@ impl McpServer {
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct McpTool {
+    /// In place of `default_tools_approval_mode`.
     pub approval_mode: Option<ToolApproval>,
 }
 
@@ -169,14 +189,18 @@ pub struct Skills {
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct SkillSwitch {
+    /// The skill's name.
     pub name: Option<String>,
+    /// Or its path.
     pub path: Option<PathBuf>,
+    /// Whether the model is told of it.
     pub enabled: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct PluginSwitch {
+    /// With `false`, its skills, servers and hooks are left out.
     pub enabled: Option<bool>,
 }
 

@@ -15,69 +15,120 @@ const MIB: u64 = 1 << 20;
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
+    /// A .gguf file, an installed model, or a model's name on the provider. The best installed one when unset.
     pub model: Option<String>,
+    /// One of `interpreter models providers`, or a key of `model_providers`.
     pub model_provider: Option<String>,
+    /// Where the provider `openai` is.
     pub openai_base_url: Option<String>,
+    /// Which local server `--oss` means.
     pub oss_provider: Option<String>,
-    /// Refuses every connection that leaves the machine.
+    /// Refuses every connection that leaves the machine. See docs/models.md#offline.
     pub offline: bool,
+    /// In tokens. When unset, the server's, or on the engine the model's up to 32,768.
     pub model_context_window: Option<u32>,
     /// The conversation is summarised at this many tokens, or else near the window's end.
     pub model_auto_compact_token_limit: Option<u64>,
+    /// The longest reply. When unset, the server's own limit, or 32,000 on the Messages wire.
     pub model_max_output_tokens: Option<u32>,
+    /// Such as `low` or `high`. Passed on where the wire has it.
     pub model_reasoning_effort: Option<String>,
+    /// Such as `auto` or `concise`. Passed on where the wire has it.
     pub model_reasoning_summary: Option<String>,
+    /// `low`, `medium` or `high`. Passed on where the wire has it.
     pub model_verbosity: Option<String>,
+    /// Passed on where the wire has it.
     pub service_tier: Option<String>,
+    /// Whether the model calls tools or writes code blocks. See docs/exec.md#code-blocks.
     pub tool_style: ToolStyle,
-    /// The prompt and the tool names that the model meets.
+    /// The prompt and the tool names that the model meets. See docs/harnesses.md.
     pub harness: Option<String>,
     /// The program that runs the model's commands: a POSIX shell or PowerShell. The system's own when unset.
     pub shell: Option<String>,
-    /// Which of `web`'s back ends are used. All that are set, when unset.
+    /// Which of `web`'s back ends are used: `cached` and `indexed` leave only its folder. All that are set, when unset.
     pub web_search: Option<SearchMode>,
+    /// Searching and fetching. See docs/capabilities.md#the-web.
     pub web: Web,
+    /// Seeing and making images. See docs/capabilities.md#images.
     pub images: Images,
+    /// Spoken requests and answers. See docs/capabilities.md#voice.
     pub voice: Voice,
+    /// The screen, for the tool `computer`. See docs/capabilities.md#the-screen.
     pub computer: Computer,
+    /// How much of a result a model sees, at 4 bytes a token. When unset, 8,000, or 300 for code blocks.
     pub tool_output_token_limit: Option<usize>,
+    /// Added to the system prompt.
     pub developer_instructions: Option<String>,
+    /// A file that replaces the system prompt.
     pub model_instructions_file: Option<PathBuf>,
+    /// Replaces the template that `/compact` uses.
     pub compact_prompt: Option<String>,
+    /// How much of a project's `AGENTS.md` files is sent.
     pub project_doc_max_bytes: usize,
+    /// Names to try in a folder that has no `AGENTS.md`.
     pub project_doc_fallback_filenames: Vec<String>,
+    /// The nearest folder that holds one of these is the project's root.
     pub project_root_markers: Vec<String>,
+    /// When to ask. When unset, `on-request`, or `never` in `exec`. See docs/policy.md#approvals.
     pub approval_policy: Option<ApprovalPolicy>,
+    /// When unset, `read-only`, or `workspace-write` in a trusted folder. See docs/sandbox.md.
     pub sandbox_mode: Option<SandboxMode>,
+    /// The permission profile to use: your own, `:read-only`, `:workspace` or `:danger-full-access`.
     pub default_permissions: Option<String>,
+    /// Your permission profiles. See docs/policy.md#permission-profiles.
     pub permissions: BTreeMap<String, PermissionProfile>,
+    /// The built-in checks, which stay on under managed policy.
     pub checks: Checks,
+    /// What is masked in output, besides the keys of model providers. See docs/record.md#secrets.
     pub masking: Masking,
+    /// Where the record is sent. See docs/record.md#forwarding.
     pub forward: Forward,
     /// A program and its arguments. It gets one more, in JSON, when a turn ends or an approval waits.
     pub notify: Vec<String>,
+    /// The terminal. No project can set these. See docs/terminal.md#notices-and-plain-mode.
     pub tui: Terminal,
+    /// What you typed in the terminal.
     pub history: PromptHistory,
+    /// What snapshots cover. See docs/undo.md#what-is-not-covered.
     pub undo: Undo,
+    /// These count only while the feature `memories` is on. See docs/owning.md#memory.
     pub memories: Memories,
+    /// Commands that run with no model. See docs/owning.md#shortcuts.
     pub shortcuts: Shortcuts,
+    /// Servers whose tools the model gets. See docs/mcp.md.
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// Which skills are on. See docs/extending.md#skills.
     pub skills: Skills,
+    /// Which plugins are on. See docs/extending.md#plugins.
     pub plugins: BTreeMap<String, PluginSwitch>,
+    /// These count only while the feature `multi_agent` is on. Any other key is a role. See
+    /// docs/extending.md#subagents.
     pub agents: Agents,
     /// Which of `acp`, `app-server`, `daemon` and `mcp-server` may be started.
     pub front_ends: Vec<String>,
+    /// Where `login` keeps a key. See docs/terminal.md#keys-for-providers.
     pub cli_auth_credentials_store: CredentialStore,
+    /// The profile to use when `-p` names none.
     pub profile: Option<String>,
+    /// What the mode `workspace-write` also allows. See docs/sandbox.md.
     pub sandbox_workspace_write: WorkspaceWrite,
+    /// The variables that commands get. See docs/sandbox.md#protected-paths.
     pub shell_environment_policy: EnvironmentPolicy,
+    /// Folders, by absolute path, that default to `workspace-write`. See docs/policy.md#trusting-a-project.
     pub projects: BTreeMap<String, Project>,
+    /// Servers of your own, and changes to the built-in ones. See docs/models.md#provider-settings.
     pub model_providers: BTreeMap<String, Provider>,
+    /// Further models that `models pull` can fetch. See docs/models.md#local-models.
     pub model_catalog: BTreeMap<String, CatalogEntry>,
+    /// Which tools the model gets. Any other tool's name is a key too. See docs/exec.md#tools and docs/capabilities.md.
     pub tools: Tools,
+    /// Each of `interpreter features list`, as `true` or `false`.
     pub features: BTreeMap<String, serde_json::Value>,
+    /// llama.cpp inside the binary. See docs/models.md#the-embedded-engine.
     pub engine: Engine,
+    /// Whose releases are trusted. See docs/updating.md#settings.
     pub releases: Releases,
+    /// Bounds on what comes from outside.
     pub limits: Limits,
 }
 
@@ -164,7 +215,7 @@ pub enum ToolStyle {
 pub struct Terminal {
     /// Whole lines only, with no colour or redrawing.
     pub plain: bool,
-    /// When to ring the bell.
+    /// When to ring the bell: always, never, or for a list of `approval-requested` and `agent-turn-complete`.
     pub notifications: Notifications,
     /// `never` prints the transcript in place of showing it on a screen of its own.
     pub alternate_screen: String,
@@ -199,6 +250,7 @@ impl Notifications {
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct PromptHistory {
+    /// `none` keeps your messages out of `prompt-history.jsonl` in the home.
     pub persistence: Persistence,
 }
 
@@ -213,6 +265,7 @@ pub enum Persistence {
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Undo {
+    /// Takes snapshots. Without them no file can be put back.
     pub enabled: bool,
     /// The names of folders that are not covered, wherever they are.
     pub skip: Vec<String>,
@@ -334,10 +387,15 @@ impl ApprovalPolicy {
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PermissionProfile {
+    /// `:read-only`, `:workspace` or another profile.
     pub extends: Option<String>,
+    /// For whoever chooses it.
     pub description: Option<String>,
+    /// Further folders, each `true`, that `:workspace_roots` stands for.
     pub workspace_roots: BTreeMap<String, bool>,
+    /// By path or pattern: `read`, `write` or `deny`, or a table of those by subpath.
     pub filesystem: BTreeMap<String, FilesystemEntry>,
+    /// What commands may reach. See docs/policy.md#network.
     pub network: ProfileNetwork,
 }
 
@@ -363,10 +421,15 @@ pub enum Access {
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProfileNetwork {
+    /// With no `domains`, opens the whole network.
     pub enabled: Option<bool>,
+    /// `limited` passes only plain GET, HEAD and OPTIONS.
     pub mode: Option<NetworkMode>,
+    /// By host or pattern. A denial wins.
     pub domains: BTreeMap<String, Permission>,
+    /// By path.
     pub unix_sockets: BTreeMap<String, Permission>,
+    /// Lets an allowed name lead to a private address.
     pub allow_local_binding: Option<bool>,
     /// Accepted for compatibility: the proxy's address is always its own.
     pub proxy_url: Option<String>,
@@ -390,8 +453,11 @@ pub enum Permission {
 #[derive(Debug, Clone, Copy, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Checks {
+    /// Hides the usual stores of keys and passwords from commands.
     pub hide_secret_stores: bool,
+    /// Stops a run if a protected file has a second hard link.
     pub hard_links: bool,
+    /// Asks before a forced `rm`.
     pub destructive_commands: bool,
     /// Refuses to let commands write under the weaker sandbox.
     pub full_sandbox: bool,
@@ -407,6 +473,7 @@ impl Default for Checks {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Masking {
+    /// With `false`, only the keys of model providers are masked.
     pub enabled: bool,
     /// Regular expressions. Where one has a group named `secret`, only that is masked.
     pub patterns: Vec<String>,
@@ -424,7 +491,9 @@ impl Default for Masking {
 pub struct Forward {
     /// `tcp://`, `tls://` or `unix://` for syslog; `http://` or `https://` for OTLP.
     pub to: Option<String>,
+    /// `checkpoints` are signed anchors with no text. `entries` adds every line of the record.
     pub send: Forwarded,
+    /// For an OTLP collector.
     #[serde(serialize_with = "super::secrets::masked_values")]
     pub http_headers: BTreeMap<String, String>,
     /// In managed policy: for how long after the last delivery a run may start without the collector.
@@ -444,21 +513,30 @@ pub enum Forwarded {
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct WorkspaceWrite {
+    /// Further folders that commands may write.
     pub writable_roots: Vec<PathBuf>,
+    /// Opens the whole network to commands.
     pub network_access: bool,
     /// Accepted for compatibility: the real temp folders are never writable.
     pub exclude_tmpdir_env_var: bool,
+    /// Accepted for compatibility, likewise.
     pub exclude_slash_tmp: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct EnvironmentPolicy {
+    /// Which of your variables to start from.
     pub inherit: Inherit,
+    /// Keeps variables that look like secrets, but never model keys. When unset, only in full access.
     pub ignore_default_excludes: Option<bool>,
+    /// Patterns of names to drop.
     pub exclude: Vec<String>,
+    /// Variables to add.
     pub set: BTreeMap<String, String>,
+    /// If there are any, only names that fit one of these patterns are kept.
     pub include_only: Vec<String>,
+    /// By pattern: another way to write `exclude` and `include_only`.
     pub filters: BTreeMap<String, Filter>,
     /// Names that reach commands although they look like secrets.
     pub pass: Vec<String>,
@@ -483,6 +561,7 @@ pub enum Filter {
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Project {
+    /// With `trusted`, the project's model and prompt settings apply too.
     pub trust_level: Option<TrustLevel>,
 }
 
@@ -505,32 +584,47 @@ pub enum WireApi {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Provider {
+    /// With a name, the table replaces a built-in provider whole. Without, it amends it.
     pub name: Option<String>,
+    /// Such as `https://models.example.com/v1`.
     pub base_url: Option<String>,
+    /// OpenAI's Responses or Chat Completions, or Anthropic's Messages.
     pub wire_api: WireApi,
+    /// The variable that holds the key.
     pub env_key: Option<String>,
+    /// The key itself.
     pub experimental_bearer_token: Option<String>,
+    /// Sends it OpenAI's key.
     pub requires_openai_auth: bool,
-    /// A command that prints a token. It wins over any key.
+    /// A command that prints a token. It wins over any key. See docs/models.md#token-commands.
     pub auth: Option<TokenCommand>,
     /// The header that carries the key, if not the wire's own.
     pub key_header: Option<String>,
+    /// For the Bedrock providers.
     pub aws: Aws,
     /// Certificates in PEM form, trusted besides the system's.
     pub ca_file: Option<PathBuf>,
     /// Which program it is, so that it can be asked about its models.
     pub server: Option<ServerKind>,
-    /// Asks for caching where that is not automatic.
+    /// Asks for caching where that is not automatic. On for `anthropic` and `openrouter`.
     pub prompt_cache: bool,
+    /// Ways in which it departs from its wire. See docs/models.md#quirks.
     pub quirks: Vec<Quirk>,
+    /// Added to each URL, and never recorded.
     pub query_params: BTreeMap<String, String>,
+    /// Sent with each request, and never recorded.
     pub http_headers: BTreeMap<String, String>,
+    /// The same, each naming the variable that holds its value.
     pub env_http_headers: BTreeMap<String, String>,
+    /// How often a request that failed is sent again.
     pub request_max_retries: u32,
+    /// How often a stream that broke is asked for again.
     pub stream_max_retries: u32,
-    /// The first wait before a retry. Each later one is twice as long.
+    /// The first wait before a retry. Each later one is twice as long, up to 20 seconds.
     pub retry_delay_ms: u64,
+    /// The longest wait between two events.
     pub stream_idle_timeout_ms: u64,
+    /// The longest wait for the first event, or for a model to load.
     pub first_byte_timeout_ms: u64,
 }
 
@@ -565,9 +659,13 @@ impl Default for Provider {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct TokenCommand {
+    /// The program.
     pub command: String,
+    /// Its arguments.
     pub args: Vec<String>,
+    /// Where it runs. The root folder when unset.
     pub cwd: Option<PathBuf>,
+    /// How long it may take.
     pub timeout_ms: u64,
     /// With 0, a token is kept until the server refuses it.
     pub refresh_interval_ms: u64,
@@ -582,6 +680,7 @@ impl Default for TokenCommand {
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Aws {
+    /// When unset, `AWS_REGION` or `AWS_DEFAULT_REGION`.
     pub region: Option<String>,
 }
 
@@ -617,11 +716,16 @@ pub enum Quirk {
 /// A model that `models pull` can fetch, pinned file by file.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct CatalogEntry {
+    /// On Hugging Face, as OWNER/NAME.
     pub repository: String,
+    /// Its commit.
     pub revision: String,
+    /// Shown before the download.
     pub license: String,
+    /// Shown by `models list`.
     #[serde(default)]
     pub description: String,
+    /// What is downloaded.
     pub files: Vec<PinnedFile>,
     /// Set where the publisher ships safetensors, which are converted after the download.
     pub convert: Option<Conversion>,
@@ -635,13 +739,17 @@ impl CatalogEntry {
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct PinnedFile {
+    /// Its path in the repository.
     pub name: String,
+    /// Its size.
     pub bytes: u64,
+    /// Its digest.
     pub sha256: String,
 }
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct Conversion {
+    /// The form that the weights are stored in.
     pub quantization: Quantization,
     /// llama.cpp's name for the way text is split before tokenizing.
     pub pretokenizer: String,
@@ -659,13 +767,21 @@ pub enum Quantization {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Tools {
+    /// Runs a command.
     pub shell: bool,
+    /// Types into a background command.
     pub write_stdin: bool,
+    /// Reads a file.
     pub read_file: bool,
+    /// Writes a whole file.
     pub write_file: bool,
+    /// Replaces text in a file.
     pub edit_file: bool,
+    /// Changes several files at once.
     pub apply_patch: bool,
+    /// Proposes a memory, while the feature `memories` is on.
     pub remember: bool,
+    /// Proposes a schedule.
     pub propose_schedule: bool,
     /// Those that are on wherever their feature or back end is, or that have no default of their own.
     #[serde(flatten)]
@@ -751,19 +867,33 @@ impl Default for Engine {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
+    /// A larger request is refused. It also bounds a client's message.
     pub prompt_bytes: u64,
+    /// A larger reply is refused. It also bounds an MCP server's message.
     pub reply_bytes: u64,
+    /// A larger config file is refused. Nesting stops at 128 levels.
     pub config_bytes: u64,
+    /// A file tool refuses a larger file.
     pub file_bytes: u64,
+    /// The record keeps this much of a command's output, and its full size.
     pub recorded_output_bytes: u64,
+    /// A command is then killed. A model can only ask for less.
     pub command_timeout_ms: u64,
+    /// A turn with more fails, and can be resumed.
     pub steps: u32,
+    /// The wait for piped input beside a prompt. See docs/exec.md#standard-input.
     pub stdin_wait_ms: u64,
+    /// Memories past this are not sent, with a warning.
     pub memory_bytes: u64,
+    /// `import` refuses a larger file.
     pub import_bytes: u64,
+    /// With more MCP tools, the model searches for them.
     pub listed_tools: usize,
+    /// Skills past this are sent only when named, with a warning.
     pub skill_list_bytes: usize,
+    /// A larger web page is refused.
     pub page_bytes: u64,
+    /// A larger image or recording is refused.
     pub media_bytes: u64,
 }
 

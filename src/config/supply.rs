@@ -13,13 +13,13 @@ use crate::home;
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Releases {
-    /// The URL or folder that `update` reads.
+    /// The URL or folder that `update` reads. The built-in one when unset.
     pub source: Option<String>,
     /// The minisign public keys that may sign a release, in place of the installed and built-in ones.
     pub keys: Vec<String>,
     /// The GitHub repository, as OWNER/NAME, whose workflow may attest to a build.
     pub repository: Option<String>,
-    /// When unset, provenance is required if a repository is known.
+    /// When unset, provenance is required if a repository is known. Any that a release has must hold.
     pub require_provenance: Option<bool>,
     /// A Sigstore trusted root, in place of the built-in one.
     pub sigstore_root: Option<PathBuf>,

@@ -16,6 +16,7 @@ mod formats;
 mod hooks;
 mod local;
 mod managed;
+mod manual;
 mod masking;
 mod models;
 mod network;

@@ -23,7 +23,7 @@ use crate::{identity, text};
 pub enum Command {
     /// Check every hash, seal and blob
     Verify {
-        /// [default: the whole record]
+        /// Only this session [default: the whole record]
         session: Option<String>,
         /// Require this owner: a .pub file, its line, or a fingerprint
         #[arg(long, value_name = "KEY")]
@@ -42,7 +42,7 @@ pub enum Command {
     Anchor(Listing),
     /// Write sessions to a folder that verifies on any machine
     Export {
-        /// [default: the latest]
+        /// Which sessions [default: the latest]
         sessions: Vec<String>,
         /// Every session
         #[arg(long, conflicts_with = "sessions")]
@@ -55,6 +55,7 @@ pub enum Command {
     },
     /// Print a format's schema
     Schema {
+        /// Which format
         #[arg(default_value = "record")]
         format: Format,
         #[command(flatten)]
@@ -65,7 +66,7 @@ pub enum Command {
         /// tcp://HOST:PORT, tls://HOST:PORT, unix:///dev/log, or an OTLP URL [default: `forward.to`]
         #[arg(long, value_name = "URL")]
         to: Option<String>,
-        /// [default: `forward.send`, or checkpoints]
+        /// How much [default: `forward.send`, or checkpoints]
         #[arg(long, value_name = "WHAT")]
         send: Option<Forwarded>,
         /// Keep going, through any outage

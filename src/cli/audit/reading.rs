@@ -42,6 +42,7 @@ pub struct Search {
     /// A UTC date or time, or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = times::since)]
     since: Option<String>,
+    /// The same, for the end
     #[arg(long, value_name = "TIME", value_parser = times::until)]
     until: Option<String>,
     /// Such as action, result, decision, approval, hook, connection or message

@@ -29,12 +29,14 @@ pub enum Command {
     List(Listing),
     /// Show one's settings and accepted tools
     Get {
+        /// The server's name
         name: String,
         #[command(flatten)]
         listing: Listing,
     },
     /// Start one, see what is new or changed in its tools, and accept that
     Accept {
+        /// The server's name
         name: String,
         /// Do not ask
         #[arg(short, long)]
@@ -58,6 +60,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Named {
+    /// The server's name
     name: String,
     #[command(flatten)]
     settings: Settings,
@@ -65,6 +68,7 @@ pub struct Named {
 
 #[derive(clap::Args)]
 pub struct Add {
+    /// What to call it
     name: String,
     /// The program and its arguments. It runs confined, and can only read until you grant it more
     #[arg(last = true, required_unless_present = "url")]

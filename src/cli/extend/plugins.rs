@@ -60,6 +60,7 @@ pub struct Add {
 
 #[derive(clap::Args)]
 pub struct Named {
+    /// The plugin's name
     name: String,
     #[command(flatten)]
     settings: Settings,

@@ -28,12 +28,14 @@ pub enum Command {
     List(Listing),
     /// Remove one
     Remove {
+        /// The schedule's name
         name: String,
         #[command(flatten)]
         settings: Settings,
     },
     /// Run one now
     Run {
+        /// The schedule's name
         #[arg(required_unless_present = "due")]
         name: Option<String>,
         /// Only if it is due. With no name, all that are
@@ -42,6 +44,7 @@ pub enum Command {
     },
     /// Print the files with which the system fires them
     Unit {
+        /// The service manager
         #[arg(value_parser = ["systemd", "launchd"], default_value = if cfg!(target_os = "macos") { "launchd" } else { "systemd" })]
         system: String,
         /// Write them into this folder
@@ -52,17 +55,19 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Add {
+    /// What to call it
     name: String,
     /// Minute, hour, day, month and weekday, in local time
     cron: String,
     /// What to do
     prompt: String,
-    /// [default: read-only, or your `default_permissions`]
+    /// What its commands may change [default: read-only, or your `default_permissions`]
     #[arg(short, long, value_name = "MODE")]
     sandbox: Option<SandboxMode>,
     /// A permission profile, in place of a mode
     #[arg(short = 'P', long, value_name = "NAME", conflicts_with = "sandbox")]
     permissions: Option<String>,
+    /// The model, as for exec
     #[arg(short, long)]
     model: Option<String>,
     #[command(flatten)]

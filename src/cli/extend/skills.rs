@@ -25,6 +25,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Named {
+    /// The skill's name
     name: String,
     #[command(flatten)]
     settings: Settings,

@@ -40,6 +40,7 @@ pub struct Export {
 
 #[derive(clap::Args)]
 pub struct Import {
+    /// What `export` wrote
     file: PathBuf,
     /// Take the passphrase from this file's first line [default: ask]
     #[arg(long, value_name = "FILE")]

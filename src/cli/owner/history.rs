@@ -29,6 +29,7 @@ pub struct Request {
 enum Command {
     /// Show what one change was
     Show {
+        /// The change, as `history` numbers it
         number: usize,
         /// Print the whole file as it then was
         #[arg(long)]
@@ -38,6 +39,7 @@ enum Command {
     },
     /// Put a file back as a change left it
     Restore {
+        /// The change, as `history` numbers it
         number: usize,
         /// As it was before that change
         #[arg(long)]

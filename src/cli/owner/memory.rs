@@ -26,6 +26,7 @@ pub enum Command {
     List(Listing),
     /// List those that hold all these words
     Search {
+        /// What to look for
         #[arg(required = true)]
         words: Vec<String>,
         #[command(flatten)]

@@ -20,6 +20,7 @@ pub enum Command {
     List(Listing),
     /// Print one as it is now
     Show {
+        /// One of `prompts list`
         name: String,
         /// As it is built in
         #[arg(long)]
@@ -29,6 +30,7 @@ pub enum Command {
     },
     /// Rewrite one in your editor
     Edit {
+        /// One of `prompts list`
         name: String,
         /// Take the text from this file, or from standard input for -
         #[arg(long, value_name = "FILE")]
@@ -44,6 +46,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Several {
+    /// Any of `prompts list`
     #[arg(required_unless_present = "all")]
     names: Vec<String>,
     /// Every template

@@ -28,6 +28,7 @@ pub enum Command {
     List(Listing),
     /// Print one's file
     Show {
+        /// The shortcut's name
         name: String,
         #[command(flatten)]
         listing: Listing,
@@ -36,6 +37,7 @@ pub enum Command {
     Run(Box<Run>),
     /// Add one
     Add {
+        /// What to call it
         name: String,
         /// A bash script, with "$1", "$2" and so on for its arguments
         script: String,
@@ -47,6 +49,7 @@ pub enum Command {
     },
     /// Rewrite one in your editor
     Edit {
+        /// The shortcut's name
         name: String,
         /// Take the text from this file, or from standard input for -
         #[arg(long, value_name = "FILE")]
@@ -56,13 +59,16 @@ pub enum Command {
     },
     /// Give one another name
     Rename {
+        /// The shortcut's name
         name: String,
+        /// What to call it
         new_name: String,
         #[command(flatten)]
         settings: Settings,
     },
     /// Remove one. It is not learnt again
     Remove {
+        /// The shortcut's name
         name: String,
         /// Accepted for scripts. Nothing is asked, since `history` can put it back
         #[arg(short, long)]
@@ -72,6 +78,7 @@ pub enum Command {
     },
     /// Switch the learning of new ones on or off
     Learn {
+        /// Whether to learn
         #[arg(value_parser = ["on", "off"])]
         state: String,
         #[command(flatten)]
@@ -81,7 +88,9 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Run {
+    /// The shortcut's name
     name: String,
+    /// Its "$1", "$2" and so on
     #[arg(allow_negative_numbers = true)]
     arguments: Vec<String>,
     #[command(flatten)]

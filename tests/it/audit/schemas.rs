@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::*;
+use crate::manual::assert_current;
 
 const PUBLISHED: [(&str, &str); 4] =
     [("record", "record.json"), ("events", "events.json"), ("config", "config.json"), ("index", "index.sql")];
@@ -59,10 +60,7 @@ impl Schema {
 fn the_published_schemas_are_up_to_date() {
     let world = World::new();
     for (format, file) in PUBLISHED {
-        assert!(
-            world.run(&["audit", "schema", format]).ok().out == published(file),
-            "run: interpreter audit schema {format} > docs/schemas/{file}"
-        );
+        assert_current(&format!("docs/schemas/{file}"), &world.run(&["audit", "schema", format]).ok().out);
     }
     assert!(world.run(&["config", "schema"]).ok().out == published("config.json"));
 }
