@@ -209,7 +209,7 @@ main() {
     gather_proofs
     put_in_place
     printf 'Installed interpreter %s in %s. To check its proofs, run: interpreter verify\n' "$offered" "$dir"
-    case :$PATH: in *:"$dir":*) ;; *) echo "That folder is not on your PATH yet." ;; esac
+    case :$PATH: in *:"$dir":*) ;; *) printf 'First add that folder to your PATH: export PATH="%s:%s"\n' "$dir" "\$PATH" ;; esac
 }
 
 main "$@"

@@ -101,6 +101,7 @@ pub fn header(config: &Config, policy: &Policy, source: &'static str) -> Result<
         cwd: config.cwd.clone(),
         trust: data::ProjectTrust { level: config.project.level, as_it_is: config.project.is_trusted_as_is() },
         managed: config.managed.file.clone(),
+        managed_sha256: config.managed.sha256.clone(),
         approval_policy: approval::policy(config)?,
         rules: serde_json::to_value(&config.controls.rules.prefixes)?,
         policy: serde_json::to_value(policy)?,

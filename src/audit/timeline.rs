@@ -110,6 +110,7 @@ impl Step {
             ("Network", "policy/network"),
             ("Approvals", "approval_policy"),
             ("Managed policy", "managed"),
+            ("Policy digest", "managed_sha256"),
             ("Forked from", "forked_from/session"),
             ("Imported from", "imported_from/file"),
             ("Version", "binary/version"),

@@ -69,13 +69,13 @@ pub fn escaped_json(json: &str) -> String {
 
 /// Prints rows in columns.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    // A longer cell sticks out, so that it does not push every other row off the screen.
+    const WIDEST: usize = 80;
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).filter(|width| *width <= WIDEST).max().unwrap_or(0)
+    });
     rows.iter().try_for_each(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{:1$}", cell.replace(['\n', '\t'], " "), width.min(200)));
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", cell.replace(['\n', '\t'], " ")));
         line(cells.collect::<Vec<_>>().join("  ").trim_end())
     })
 }

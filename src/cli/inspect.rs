@@ -34,7 +34,11 @@ pub fn conversations(home: &Home) -> Result<Vec<Summary>> {
 }
 
 pub fn is_conversation(session: &Summary) -> bool {
-    ![super::confine::SOURCE, contract::SOURCE, session::SHORTCUT, session::SUBAGENT].contains(&session.source.as_str())
+    !is_one_off(session) && ![contract::SOURCE, session::SHORTCUT, session::SUBAGENT].contains(&session.source.as_str())
+}
+
+fn is_one_off(session: &Summary) -> bool {
+    [super::confine::SOURCE, super::doctor::SOURCE].contains(&session.source.as_str())
 }
 
 /// The session that `prefix` begins, or else the latest conversation, or else the latest of any kind.
@@ -42,7 +46,7 @@ pub fn named_or_latest(home: &Home, prefix: Option<&str>) -> Result<String> {
     if let Some(prefix) = prefix {
         return index::find(home, prefix);
     }
-    let latest = index::sessions(home)?.into_iter().min_by_key(|session| session.source == super::confine::SOURCE);
+    let latest = index::sessions(home)?.into_iter().min_by_key(is_one_off);
     latest.map(|session| session.id).ok_or_else(|| Error::new("there are no sessions yet"))
 }
 

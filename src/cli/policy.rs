@@ -104,11 +104,10 @@ fn show(config: &Config, policy: &Policy, approval: ApprovalPolicy, json: bool) 
             .map(|hook| row("hook", format!("{:?} {}", hook.event, text::summary(&hook.command, 60)), &hook.origin)),
     );
     let required = serde_json::to_value(managed)?;
-    let required = required
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(name, value)| name.starts_with("allow") && !value.is_null() || *name == "require_record");
+    let required = required.as_object().into_iter().flatten().filter(|(name, value)| {
+        let has_rows_above = ["hooks", "permissions", "rules"].contains(&name.as_str());
+        !has_rows_above && (value.is_boolean() || config.managed.sets(name))
+    });
     rows.extend(
         required.map(|(name, value)| row("managed", format!("{name} = {value}"), &config.managed.origin(name))),
     );

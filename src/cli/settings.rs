@@ -14,12 +14,13 @@ use crate::ledger::{catalog, data};
 use crate::supply::pin;
 
 /// The features that this version has, each with whether it is on at first. The other names are upstream's.
-const PRESENT: [(&str, bool, &str); 5] = [
+const PRESENT: [(&str, bool, &str); 6] = [
     ("hooks", true, "Run your own and the project's hooks"),
     ("memories", false, "Tell the model your memories, and let it propose more"),
     ("multi_agent", false, "Let the model start subagents"),
     ("plugins", true, "Use the plugins that you have added"),
     ("shell_tool", true, "Let the model run commands"),
+    ("view_image", false, "Let the model look at image files"),
 ];
 
 /// Records the change, makes it in `config.toml`, and returns that file.

@@ -26,6 +26,9 @@ pub fn run(mut shared: Shared, mut request: args::Trust) -> Result<u8> {
         }
         catalog::add(&home, &data::Trust::Revoke { folder: &root })?;
         Trusted::remove(&home, &root)?;
+        if request.listing.json {
+            return console::json(&json!({"folder": root, "trusted": false})).map(|()| 0);
+        }
         return console::line(&format!("{} is no longer trusted.", root.display())).map(|()| 0);
     }
     let (lines, settled) = (describe(&project)?, project.is_trusted_as_is());

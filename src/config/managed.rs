@@ -10,7 +10,8 @@ use super::check;
 use super::settings::{Forward, Limits, PermissionProfile, SandboxMode};
 use super::supply::Releases;
 use super::tree::{Layer, Tree, key};
-use crate::error::{Error, Result};
+use crate::digest;
+use crate::error::{Context, Error, Result};
 use crate::os;
 use crate::rules::hosts::{self, HostRule};
 use crate::rules::{Decision, PrefixRule, Rules};
@@ -23,6 +24,9 @@ pub struct Managed {
     /// `None` where there is no managed policy.
     #[serde(skip_deserializing)]
     pub file: Option<PathBuf>,
+    /// Of the very bytes that were read.
+    #[serde(skip)]
+    pub sha256: Option<String>,
     pub allowed_approval_policies: Option<Vec<String>>,
     pub allowed_sandbox_modes: Option<Vec<SandboxMode>>,
     pub allowed_permission_profiles: Option<BTreeMap<String, bool>>,
@@ -103,14 +107,24 @@ impl Managed {
     /// The first file that exists is used. No variable moves them.
     pub fn load() -> Result<Self> {
         for path in &os::SYSTEM_FOLDERS.map(|folder| Path::new(folder).join("requirements.toml")) {
-            if let Some(source) = text::read_settings(path, Limits::default().config_bytes)? {
+            if let Some(bytes) = text::read_limited(path, Limits::default().config_bytes, "limits.config_bytes")? {
+                let source = text::decode(&bytes).at("read", path)?;
                 let parsed =
                     Tree::parse(&source, Layer::Managed, Some(path)).and_then(|tree| Ok((check::typed(&tree)?, tree)));
                 let (managed, tree) = parsed.map_err(|error| error.hint("Ask your administrator to correct it."))?;
-                return Ok(Self { file: Some(path.into()), tree, ..managed });
+                return Ok(Self {
+                    file: Some(path.into()),
+                    sha256: Some(digest::of(&bytes)),
+                    tree,
+                    ..managed
+                });
             }
         }
         Ok(Self::default())
+    }
+
+    pub fn sets(&self, name: &str) -> bool {
+        self.tree.under(&key(name)).next().is_some()
     }
 
     pub fn origin(&self, name: &str) -> String {

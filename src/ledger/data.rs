@@ -44,6 +44,9 @@ pub struct Session {
     pub trust: ProjectTrust,
     /// The file of the managed policy in force.
     pub managed: Option<PathBuf>,
+    /// That file's digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed_sha256: Option<String>,
     pub approval_policy: ApprovalPolicy,
     /// The command rules, as `policy show --json` prints them.
     pub rules: Value,

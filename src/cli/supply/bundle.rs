@@ -117,7 +117,8 @@ fn show(summary: &Summary, json: bool, signer_key: &str, last: &str) -> Result<(
 fn install(config: &Config, signed: Signed, folder: Option<PathBuf>, yes: bool) -> Result<()> {
     let folder = folder.or_else(|| Some(home::user_home()?.join(".local").join("bin")));
     let folder = folder.ok_or_else(|| Error::new("cannot find your home folder").hint("Pass --dir."))?;
-    let plan = Plan::new(config, Opened::unpack(config, &signed.file, &Signer::given(&signed.signer)?)?, &folder)?;
+    let bundle = Opened::unpack(config, &signed.file, &Signer::given(&signed.signer)?)?;
+    let plan = Plan::new(config, bundle, &signed.file, &folder)?;
     lines(&plan.bundle.summary).iter().for_each(|line| console::note(line));
     for path in &plan.new_system_files {
         console::note(&format!("This creates {}, which binds every user here.", path.display()));

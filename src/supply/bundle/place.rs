@@ -30,7 +30,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(config: &Config, bundle: Opened, folder: &Path) -> Result<Self> {
+    pub fn new(config: &Config, bundle: Opened, file: &Path, folder: &Path) -> Result<Self> {
         let folder = folder.canonical().or_else(|_| std::path::absolute(folder)).at("resolve", folder)?;
         let install = Install::at(folder.join(platform::program_name()));
         check_destination(config, &install, &bundle)?;
@@ -49,7 +49,8 @@ impl Plan {
             match text::read_start(&path, bytes.len() as u64 + 1)? {
                 Some(found) if found == *bytes => drop(in_the_way.remove(name)),
                 Some(_) => drop(in_the_way.insert(name.clone())),
-                None => new_system_files.extend((index::kind(name) == Some(Kind::System)).then_some(path)),
+                None if index::kind(name) == Some(Kind::System) => new_system_files.push((name, path)),
+                None => {}
             }
         }
         if let Some(name) = in_the_way.iter().find(|name| index::kind(name) == Some(Kind::System)) {
@@ -57,6 +58,8 @@ impl Plan {
             return Err(Error::new(format!("{} is not the bundle's, and no bundle replaces it", path.display()))
                 .hint("Make the bundle with this site's file as --policy, or have an administrator move it."));
         }
+        new_system_files.iter().try_for_each(|(name, path)| check_rights(config, file, name, path))?;
+        let new_system_files = new_system_files.into_iter().map(|(_, path)| path).collect();
         let in_home = in_the_way.iter().filter(|name| index::kind(name) == Some(Kind::Home));
         let displaced = in_home.map(|name| parts::path(config, name)).collect();
         let attic = config.home.attic();
@@ -72,9 +75,7 @@ impl Plan {
         let (home, system): (Vec<_>, Vec<_>) = placed.partition(|file| index::kind(&file.0.name) == Some(Kind::Home));
         // First, since this is what is most likely to be denied.
         for (member, path, bytes) in system.iter().filter(|(_, path, _)| self.new_system_files.contains(path)) {
-            let step = format!("Have an administrator copy {} from the bundle, a tar file, to there.", member.name);
-            let mode = if member.executable { disk::EXECUTABLE } else { disk::PLAIN };
-            disk::write(path, bytes, mode).map_err(|error| error.hint(step))?;
+            disk::write(path, bytes, if member.executable { disk::EXECUTABLE } else { disk::PLAIN })?;
         }
         let locked = self.install.lock()?;
         if let (Some((file, _)), Some(Model { name, sha256, .. })) = (model, &summary.pin.model)
@@ -97,6 +98,19 @@ impl Plan {
         locked.put(Slot::Staged, release)?;
         locked.swap(Slot::Staged, release)
     }
+}
+
+/// Most who install are not administrators, and should hear so before they are asked anything.
+fn check_rights(config: &Config, bundle: &Path, name: &str, path: &Path) -> Result<()> {
+    let existing = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(path);
+    disk::draft(existing, disk::PLAIN, |_| Ok(())).map(drop).map_err(|error| {
+        let member = name.split('/').next().unwrap_or(name);
+        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+        let (folder, bundle) = (quoted(&parts::path(config, &format!("{member}/"))), quoted(bundle));
+        let command = format!("mkdir -p {folder} && tar -xf {bundle} -C {folder} --strip-components=1 {member}");
+        let error = error.within(format_args!("the bundle has {}", path.display()));
+        error.hint(format!("Have an administrator run `{command}`, then install it again."))
+    })
 }
 
 fn check_destination(config: &Config, install: &Install, bundle: &Opened) -> Result<()> {
