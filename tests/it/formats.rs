@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use crate::support::*;
 
 #[test]
-fn a_version_1_home_opens_whole() {
+fn a_version_1_record_and_model_still_open() {
     let model = Model::new([]);
     let world = World::with(&model);
     world.bash(&format!("cp -r {}/tests/fixtures/home-v1/. ~/.openinterpreter", env!("CARGO_MANIFEST_DIR")));
@@ -69,4 +69,23 @@ fn version_1_pins_of_servers_and_plugins_and_a_schedule_still_hold() {
     world.exec().ok();
     ["Does a thing", "tidy: Tidies"].iter().for_each(|part| assert_has(&model.last().body, part));
     assert_eq!(world.run(&["schedule", "list", "--json"]).ok().json()[0]["cron"], "0 9 * * 1");
+}
+
+/// Runs the `$` lines of the fixture's `opens.txt`. Each must print the lines under it.
+#[test]
+fn a_version_1_home_with_every_format_opens_whole() {
+    if !has_program("unshare") {
+        return;
+    }
+    let (model, fixture) = (Model::new([]), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/whole-v1"));
+    let world = World::new();
+    world.bash(&format!("umask 022; cp -r --no-preserve=mode {fixture}/. ..; cp {BINARY} ../interpreter"));
+    for step in world.read("../opens.txt").split("$ ").skip(1) {
+        let (command, expected) = step.split_once('\n').unwrap();
+        // Trust, snapshots and schedules are bound to the paths that it was made at.
+        let place = "mount --bind .. /srv; cd /srv/work; export HOME=/srv/user PATH=/srv:$PATH";
+        let run = world.in_namespace(&format!("{place}; MODEL={}/v1; {{ {command}; }} 2>&1", model.server.url()));
+        assert_eq!(run.code, 0, "{command}: {run:#?}");
+        expected.lines().for_each(|line| assert_has(&run.out, line.trim()));
+    }
 }
