@@ -14,11 +14,11 @@ use crate::support::http::{Server, respond};
 
 const RSYSLOGD: &str = "/usr/sbin/rsyslogd";
 
-struct Rsyslog(Child);
+pub struct Rsyslog(Child);
 
 impl Rsyslog {
     /// It listens on `port` and on `log.sock`, and writes each message to `received`.
-    fn start(world: &World, port: u16, tls: bool) -> Option<Self> {
+    pub fn start(world: &World, port: u16, tls: bool) -> Option<Self> {
         if !Path::new(RSYSLOGD).exists() {
             skipped("rsyslog is not installed");
             return None;
@@ -60,7 +60,7 @@ impl Drop for Rsyslog {
     }
 }
 
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 

@@ -1,6 +1,6 @@
 //! The record as an outsider gets it: verified, read, exported and forwarded.
 
-mod forward;
+pub mod forward;
 mod identity;
 mod reading;
 pub mod schemas;

@@ -47,6 +47,15 @@ impl Help {
         lists.flat_map(|(_, text)| all(r"(?m)^  (\S+)", text)).filter(|name| name != "help").collect()
     }
 
+    /// Whether it can be run as it is, or only through a command under it.
+    pub fn runs(&self) -> bool {
+        self.commands().is_empty() || !self.sections[0].1.lines().next().unwrap().ends_with(" <COMMAND>")
+    }
+
+    pub fn takes(&self, flag: &str) -> bool {
+        self.sections.iter().any(|(_, text)| all(r"(?m)^  (?:-\w, |    )(--[\w-]+)", text).iter().any(|it| it == flag))
+    }
+
     fn render(&self, shared: &BTreeMap<&str, &str>) -> String {
         let (groups, own): (Vec<_>, Vec<_>) = self.sections.iter().partition(|(heading, text)| {
             shared.get(heading.as_str()).is_some_and(|usual| usual.split_whitespace().eq(text.split_whitespace()))

@@ -1,8 +1,11 @@
 //! The manual and the public surface: references made from the program, frozen formats, and guides that are run.
 
 mod commands;
+mod guides;
+mod outputs;
 mod pages;
 mod settings;
+mod upstream;
 
 use std::fs;
 use std::path::{Path, PathBuf};

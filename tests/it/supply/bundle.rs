@@ -21,7 +21,7 @@ fn offline(far: &World, script: &str) -> Run {
     far.program("unshare").args(["-rmn", "bash", "-ec", &script]).finish()
 }
 
-/// As `docs/updating.md` has it: standard tools check the first binary before it runs.
+/// Standard tools check the first binary before it runs.
 fn install_offline(far: &World) {
     far.bash(
         r#"tar -xf site.tar bundle.json bundle.json.sig interpreter

@@ -4,6 +4,6 @@ mod bundle;
 mod formats;
 mod keyless;
 mod pin;
-mod releases;
+pub mod releases;
 mod update;
 mod verify;
