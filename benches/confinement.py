@@ -9,12 +9,11 @@ like mounts and namespaces. Starting the `sandbox` subcommand afresh is shown to
 import argparse
 import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 from common import BINARY, machine, print_table
-from overhead import ACTIONS, COMMAND, Agent, cut_off_network
+from rig import ACTIONS, COMMAND, Agent, cut_off_network, scratch
 from scripted import Server
 
 FILES = 100_000
@@ -36,11 +35,10 @@ def time_starts(arguments: list[str], agent: Agent) -> float:
 
 
 def measure(agent: Agent) -> list[float]:
-    arrivals = agent.run(watch_memory=False)[1].arrivals
     return [
         # The first step also takes the turn's snapshot, which snapshots.py measures.
-        (arrivals[-1] - arrivals[1]) * 1000 / (ACTIONS - 1),
-        time_starts(bubblewrap(agent.work, agent.work.parent / "home"), agent),
+        statistics.mean(agent.run().steps_ms[1:]),
+        time_starts(bubblewrap(agent.work, agent.home), agent),
         time_starts([str(agent.program), "sandbox", "-s", "workspace-write", "--"], agent),
     ]
 
@@ -52,7 +50,7 @@ def main() -> None:
     options = parser.parse_args()
     cut_off_network()
 
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+    with scratch() as folder:
         server = Server()
         agents = [Agent(options.binary, server, Path(folder, name)) for name in ["tiny", "huge"]]
         for agent in agents:

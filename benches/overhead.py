@@ -1,114 +1,113 @@
 #!/usr/bin/env python3
-"""Measure what the agent itself costs, beside Codex, on a scripted model.
+"""Measure what the agent itself costs on a scripted model, beside its peers and the floor.
 
-Both run sandboxed in workspace-write mode with their usual records, in a
-network namespace that holds only loopback, with throwaway homes.
+All run in a network namespace that holds only loopback, with throwaway homes. Ours and Codex are
+sandboxed in workspace-write mode. opencode and classic Open Interpreter have no sandbox.
 """
 
 import argparse
+import json
 import os
+import platform
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
+import agents
 from common import BINARY, machine, print_table
-from isolated import raise_loopback
-from scripted import Script, Server
+from isolated import PORT
+from rig import ACTIONS, COMMAND, PROMPT, Agent, cut_off_network, scratch
+from scripted import Server
 
-ACTIONS = 20
-COMMAND = "echo x >> log"
-# The most that each figure may be, as a share of the peer's.
+# The most that each figure may be, as a share of the best peer's.
 TARGETS = {
-    "Time to first request, ms": 0.10,
-    "Cost per action, ms": 0.25,
-    "Peak memory, MiB": 0.20,
-    "First request, bytes": 0.15,
+    "Time to first request, ms": "10%",
+    "Cost per action, ms": "25%",
+    "Peak memory, MiB": "20%",
+    "First request, bytes": "15% of Codex's",
 }
-CONFIG = """model = "scripted"
-model_provider = "bench"
-[model_providers.bench]
-name = "bench"
-base_url = "http://127.0.0.1:{port}/v1"
-wire_api = "responses"
-"""
+WINDOW = 128_000
 
 
-def cut_off_network() -> None:
-    """Start again in an empty network namespace, since peers call out by default."""
-    if "BENCH_ISOLATED" not in os.environ:
-        flags = "-n" if os.geteuid() == 0 else "-rn"
-        os.execvpe("unshare", ["unshare", flags, sys.executable, *sys.argv], {**os.environ, "BENCH_ISOLATED": "1"})
-    raise_loopback()
+def installed(peers: Path) -> dict[str, tuple[str, Path]]:
+    """Each peer's label and program. The native ones, since npm's launchers would add the start of Node."""
+
+    def one(pattern: str) -> Path:
+        if found := sorted(peers.glob(pattern)):
+            return found[0]
+        raise SystemExit(f"There is no {peers / pattern}. Run benches/install-peers {peers}")
+
+    def version(package: str) -> str:
+        return str(json.loads(one(f"node_modules/{package}/package.json").read_text())["version"])
+
+    cpu = "x64" if platform.machine() == "x86_64" else "arm64"
+    classic = one("classic/lib/*/site-packages/open_interpreter-*.dist-info").stem.split("-")[1]
+    return {
+        "codex": (f"Codex {version('@openai/codex')}", one(f"node_modules/@openai/codex-linux-{cpu}/vendor/*/*/codex")),
+        "opencode": (f"opencode {version('opencode-ai')}", one(f"node_modules/opencode-linux-{cpu}/bin/opencode")),
+        "open-interpreter": (f"Open Interpreter {classic}", one("classic/bin/python")),
+    }
 
 
-def tree_memory(pid: int) -> float:
-    """MiB resident in a process and all its descendants. A shared page counts once."""
-    try:
-        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-        own = sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
-        lists = Path(f"/proc/{pid}/task").glob("*/children")
-        return own + sum(tree_memory(int(child)) for path in lists for child in path.read_text().split())
-    except OSError:
-        return 0
+def peer(name: str, program: Path, server: Server, folder: Path) -> Agent:
+    agent = Agent(program, server, folder)
+    if name != "codex":
+        launch = agents.PEERS[name](agents.Job(str(program), PROMPT, "scripted", WINDOW, folder, folder / "answer"))
+        agent.arguments = launch.command
+        agent.environment.update(launch.variables)
+    return agent
 
 
-class Agent:
-    def __init__(self, program: Path, server: Server, folder: Path) -> None:
-        self.program, self.server, self.work = program.resolve(), server, folder / "work"
-        home = folder / "home"
-        self.work.mkdir(parents=True)
-        home.mkdir()
-        (home / "config.toml").write_text(CONFIG.format(port=server.server_port))
-        homes = dict.fromkeys(["INTERPRETER_HOME", "CODEX_HOME"], str(home))
-        self.environment = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "SHELL": "/bin/bash", **homes}
+def measure(agent: Agent) -> list[float]:
+    run = agent.run()
+    # Apart, since watching slows it. Each command lasts long enough to be seen.
+    watched = agent.run(command=f"{COMMAND}; sleep 0.05", watch_memory=True)
+    return [run.start_ms, statistics.mean(run.steps_ms), watched.peak_mib, run.first_request_bytes]
 
-    def run(self, *, watch_memory: bool) -> tuple[float, Script, float]:
-        log = self.work / "log"
-        log.write_text("")
-        script = self.server.script = Script(COMMAND + ("; sleep 0.05" if watch_memory else ""), ACTIONS)
-        arguments = [str(self.program), "exec", "--skip-git-repo-check", "-s", "workspace-write", "Do the job."]
-        quiet, peak, started = subprocess.DEVNULL, 0.0, time.perf_counter()
-        with subprocess.Popen(
-            arguments, cwd=self.work, env=self.environment, stdin=quiet, stdout=quiet, stderr=quiet
-        ) as process:
-            while watch_memory and process.poll() is None:
-                peak = max(peak, tree_memory(process.pid))
-                time.sleep(0.005)
-        if process.returncode != 0 or log.read_text() != "x\n" * ACTIONS:
-            sys.exit(f"{self.program} did not run all {ACTIONS} commands (exit status {process.returncode})")
-        return started, script, peak
 
-    def measure(self) -> list[float]:
-        started, script, _ = self.run(watch_memory=False)
-        first, last = script.arrivals[0], script.arrivals[-1]
-        memory = self.run(watch_memory=True)[2]
-        return [(first - started) * 1000, (last - first) * 1000 / ACTIONS, memory, len(script.bodies[0])]
+def floor(command: list[str], folder: Path) -> float:
+    """Milliseconds to append and sync a record of a command, and to run it."""
+    with (folder / "floor").open("ab", buffering=0) as record:
+        started = time.perf_counter()
+        for _ in range(ACTIONS):
+            record.write(b"x" * 1024)
+            os.fdatasync(record.fileno())
+            subprocess.run(command, cwd=folder, env={}, stdin=subprocess.DEVNULL, check=True)
+        return (time.perf_counter() - started) * 1000 / ACTIONS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--codex", type=Path, required=True, help="the native binary inside npm's @openai/codex")
+    parser.add_argument("--peers", type=Path, required=True, help="the folder that benches/install-peers filled")
     parser.add_argument("--binary", type=Path, default=BINARY)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    peers = installed(options.peers.absolute())
+    if not options.binary.is_file():
+        parser.error(f"there is no program {options.binary}; build it, or give --binary")
     cut_off_network()
 
-    # Not under /tmp, where Codex will not set up its helpers.
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        server = Server()
-        ours, peer = Agent(options.binary, server, Path(folder, "a")), Agent(options.codex, server, Path(folder, "b"))
-        version = subprocess.check_output([peer.program, "--version"], env=peer.environment, text=True).strip()
+    with scratch() as name:
+        folder, server = Path(name), Server(PORT)
+        everyone = [Agent(options.binary, server, folder / "ours")]
+        everyone += [peer(name, program, server, folder / name) for name, (_, program) in peers.items()]
+        bare = [["/bin/true"], ["/bin/bash", "-c", COMMAND]]
         # The first round makes keys and databases, and is left out.
-        rounds = [(ours.measure(), peer.measure()) for _ in range(options.rounds + 1)][1:]
+        rounds = [
+            [[floor(command, folder) for command in bare], *map(measure, everyone)] for _ in range(options.rounds + 1)
+        ][1:]
 
-    rows = [["", "interpreter", version, "Share", "Target"]]
+    least, *medians = (
+        [statistics.median(figures) for figures in zip(*column, strict=True)] for column in zip(*rounds, strict=True)
+    )
+    rows = [["", "Floor", "interpreter", *(label for label, _ in peers.values()), "Share of the best peer", "Target"]]
     for index, (name, target) in enumerate(TARGETS.items()):
-        mine, theirs = (statistics.median(pair[side][index] for pair in rounds) for side in (0, 1))
-        digits = 0 if "bytes" in name else 1
-        rows.append([name, f"{mine:,.{digits}f}", f"{theirs:,.{digits}f}", f"{mine / theirs:.1%}", f"{target:.0%}"])
+        ours, *theirs = figures = [each[index] for each in medians]
+        is_bytes = "bytes" in name
+        share = f"{ours / min(theirs):.1%}" + (f" ({ours / theirs[0]:.1%} of Codex's)" if is_bytes else "")
+        cells = [f"{figure:,.{0 if is_bytes else 1}f}" for figure in figures]
+        rows.append([name, f"{least[index]:.1f}" if index < len(least) else "", *cells, share, target])
     print(f"{machine()}; medians of {options.rounds} interleaved rounds\n")
     print_table(rows)
 

@@ -1,37 +1,23 @@
 #!/usr/bin/env python3
 """Measure `audit verify` on a million entries beside sha256sum, and how a session's size grows.
 
-The agent would need twenty minutes to write that many, so the entries of one real session are repeated and sealed
-here with the home's own key. Needs the `cryptography` package and GNU time.
+The agent would need twenty minutes to write that many, so the entries of one real session are repeated.
+Needs the `cryptography` package and GNU time.
 """
 
 import argparse
-import base64
-import hashlib
-import itertools
-import json
 import statistics
 import subprocess
 import tempfile
 import time
-import uuid
-from collections.abc import Iterator
 from pathlib import Path
 
 from common import BINARY, machine, print_table
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import load_ssh_private_key
-from overhead import CONFIG
+from repeated import fill
+from rig import CONFIG
 from scripted import Script, Server
 
 ENTRIES = 1_000_000
-TIME = "2026-01-01T00:00:00.000Z"
-# Each entry's kind, and its data as JSON.
-Write = list[tuple[str, str]]
-
-
-def compact(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
 
 
 def real_session(program: Path, home: Path, steps: int) -> Path:
@@ -43,51 +29,6 @@ def real_session(program: Path, home: Path, steps: int) -> Path:
     environment = {"PATH": "/usr/bin:/bin", "INTERPRETER_HOME": str(home)}
     subprocess.run(command, cwd="/usr", env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
     return next(home.glob("ledger/sessions/*"))
-
-
-def writes_in(session: Path) -> Iterator[Write]:
-    entries = map(json.loads, session.read_text().splitlines())
-    for is_seal, run in itertools.groupby(entries, lambda entry: entry["kind"] == "seal"):
-        if not is_seal:
-            yield [(entry["kind"], compact(entry["data"])) for entry in run]
-
-
-class Chain:
-    def __init__(self, path: Path, key: Ed25519PrivateKey, fingerprint: str) -> None:
-        lines = path.read_bytes().splitlines() if path.exists() else []
-        self.name, self.key, self.fingerprint, self.file = path.stem, key, fingerprint, path.open("ab")
-        self.seq, self.prev = len(lines), hashlib.sha256(lines[-1]).hexdigest() if lines else "0" * 64
-
-    def add(self, kind: str, data: str) -> None:
-        line = f'{{"v":1,"seq":{self.seq},"time":"{TIME}","prev":"{self.prev}","kind":"{kind}","data":{data}}}'.encode()
-        self.file.write(line + b"\n")
-        self.seq, self.prev = self.seq + 1, hashlib.sha256(line).hexdigest()
-
-    def seal(self, write: Write) -> None:
-        for kind, data in write:
-            self.add(kind, data)
-        signature = self.key.sign(f"interpreter-seal-v1\n{self.name}\n{self.seq}\n{TIME}\n{self.prev}\n".encode())
-        self.add("seal", compact({"key": self.fingerprint, "sig": base64.b64encode(signature).decode()}))
-
-
-def fill(home: Path, sample: Path, sessions: int) -> None:
-    key = load_ssh_private_key((home / "identity/agent").read_bytes(), None)
-    assert isinstance(key, Ed25519PrivateKey)
-    fingerprint = json.loads(sample.read_text().splitlines()[-1])["data"]["key"]
-    catalog = Chain(home / "ledger/catalog.jsonl", key, fingerprint)
-    (opening, *steps, _), total = writes_in(sample), 0
-    for number in range(1, sessions + 1):
-        session = Chain(sample.with_stem(str(uuid.uuid4())), key, fingerprint)
-        for write in itertools.chain([opening], itertools.cycle(steps)):
-            session.seal(write)
-            if write is opening or write[-1][0] == "decision":
-                head = {"session": session.name, "seq": session.seq - 1, "sha256": session.prev}
-                catalog.seal([("head", compact(head))])
-            if total + session.seq + catalog.seq >= ENTRIES * number / sessions:
-                break
-        session.file.close()
-        total += session.seq
-    catalog.file.close()
 
 
 def timed(command: list[str], home: Path) -> tuple[float, float]:
@@ -108,7 +49,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         for sessions in (1, 100, 10_000):
             home = Path(scratch, f"sessions-{sessions}")
-            fill(home, real_session(program, home, 20), sessions)
+            fill(home, real_session(program, home, 20), sessions, ENTRIES)
             files = [str(path.relative_to(home)) for path in home.glob("ledger/**/*.jsonl")]
             commands = [[str(program), "audit", "verify"], ["sha256sum", *files]]
             rounds = [[timed(command, home) for command in commands] for _ in range(options.rounds)]

@@ -8,16 +8,14 @@ of a whole run with undo on, less that of the same run with it off.
 import argparse
 import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 from common import BINARY, machine, print_table
-from overhead import COMMAND, Agent, cut_off_network
+from rig import COMMAND, Agent, cut_off_network, scratch
 from scripted import Script, Server
 
 SIZES = [10_000, 100_000]
-FILES_IN_A_FOLDER = 25
 ACTIONS = 20
 
 
@@ -33,12 +31,7 @@ def turn(agent: Agent, actions: int, *flags: str) -> float:
 
 
 def fill(agent: Agent, files: int) -> None:
-    for number in range(files):
-        folder = agent.work / f"d{number // 1000}/e{number // FILES_IN_A_FOLDER}"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"f{number}.txt").write_text(f"line {number}\n" * 20)
-    # git reads again any file that is as new as its index.
-    time.sleep(2)
+    agent.add_files(files)
     commit = "git init -q && git add . && git -c gc.auto=0 -c user.name=n -c user.email=e commit -qm all && sync"
     timed(["sh", "-c", commit], agent)
 
@@ -58,7 +51,7 @@ def main() -> None:
     cut_off_network()
 
     rows = [["Milliseconds", "The first turn", "A later turn's snapshots", "`git status`", "Ratio", "Each more action"]]
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+    with scratch() as folder:
         for files in SIZES:
             agent = Agent(options.binary, Server(), Path(folder, str(files)))
             fill(agent, files)

@@ -21,7 +21,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from common import BINARY, machine, print_table
-from overhead import Agent, cut_off_network
+from rig import Agent, cut_off_network
 from scripted import Script, Server
 
 PROMPT = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}".encode()
