@@ -3,6 +3,7 @@
 
 mod built_in;
 pub mod hosts;
+mod misreading;
 pub mod operands;
 pub mod parse;
 pub mod script;

@@ -1,12 +1,22 @@
 //! Finds every command that a shell script can start, from a real parse of it.
 
-use tree_sitter::{Node, Parser};
+use std::ops::Range;
 
+use tree_sitter::{Node, Parser, Tree};
+
+use super::misreading::is_misread;
+use super::operands::splice;
 use super::wrappers::{self, Inner};
 
 /// How deep scripts may lie inside scripts.
 const MAX_NESTING: usize = 16;
 pub const UNPARSED: &str = "it cannot be parsed";
+const MISREAD: &str = "a part of it cannot be parsed for certain";
+/// The grammar takes these for a command's name where it does not expect them, as after `time`.
+const RESERVED: [&str; 17] = [
+    "!", "{", "}", "[[", "if", "then", "elif", "else", "fi", "for", "select", "while", "until", "do", "done", "case",
+    "function",
+];
 
 /// `None` is a word that is known only when the script runs. It may stand for any number of words.
 pub type Word = Option<String>;
@@ -61,16 +71,13 @@ impl Script {
     }
 
     fn add_source(&mut self, source: &str, depth: usize) {
-        // Bash joins such lines before anything else, even in the middle of a word.
-        let source = source.replace("\\\n", "\u{0}");
-        // Unless the script sets it, this is as good as known.
-        let is_set = source.matches("HOME").count() > source.matches("$HOME").count();
-        let joined = join_continued_lines(&if is_set { source } else { source.replace("$HOME/", "~/") });
-        let Some(tree) = syntax(&joined).filter(|_| depth <= MAX_NESTING) else {
+        let Some((joined, tree, is_faithful)) = prepared(source).filter(|_| depth <= MAX_NESTING) else {
             return self.give_up("it is nested too deeply");
         };
         if tree.root_node().has_error() {
             self.give_up(UNPARSED);
+        } else if !is_faithful || is_misread(tree.root_node(), &joined) {
+            self.give_up(MISREAD);
         }
         let mut ahead = vec![(tree.root_node(), Context::default())];
         while let Some((node, context)) = ahead.pop() {
@@ -114,20 +121,6 @@ impl Script {
                     name == "/dev/null" || (text(node, source).contains(">&") && name.parse::<u8>().is_ok())
                 });
                 self.has_effects |= text(node, source).contains('>') && !harmless;
-            }
-            // The grammar misses substitutions in a few places. One that it took for plain text is not judged blind.
-            "word" | "string_content" | "heredoc_content" | "regex" | "extglob_pattern"
-                if hides_a_command(text(node, source)) =>
-            {
-                self.give_up("a substitution in it cannot be parsed");
-            }
-            "heredoc_body"
-                if node.named_child_count() == 0 && !is_quoted(node, source) && hides_a_command(text(node, source)) =>
-            {
-                self.give_up("a substitution in it cannot be parsed");
-            }
-            "command_substitution" if text(node, source).starts_with('`') && text(node, source).contains("\\`") => {
-                self.give_up("a substitution in it cannot be parsed");
             }
             _ => {}
         }
@@ -182,6 +175,7 @@ impl Script {
             None => return,
             Some(_) if depth > MAX_NESTING => return self.give_up("it is nested too deeply"),
             Some(None) => self.give_up("a command's name is only known when it runs"),
+            Some(Some(name)) if RESERVED.contains(&name.as_str()) => self.give_up(MISREAD),
             Some(Some(_)) => {}
         }
         if words == [Some("exec".into())] && !matches!(input, Input::Inherited) {
@@ -205,14 +199,14 @@ impl Script {
     }
 }
 
-fn syntax(source: &str) -> Option<tree_sitter::Tree> {
+fn syntax(source: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(source, None))
 }
 
 /// A word, and where it is written.
 pub struct Placed {
-    pub place: std::ops::Range<usize>,
+    pub place: Range<usize>,
     pub value: Word,
 }
 
@@ -255,36 +249,58 @@ enum Input {
     Unknown,
 }
 
-/// Takes out the NULs that stand for backslash-newline, except where that backslash was itself escaped
-/// or ends a comment, and so continues nothing.
-fn join_continued_lines(source: &str) -> String {
-    let mut joined = String::with_capacity(source.len());
-    for part in source.split_inclusive('\0') {
-        let Some(part) = part.strip_suffix('\0') else { return joined + part };
-        joined.push_str(part);
-        let line = joined.rsplit('\n').next().unwrap_or_default();
-        let escaped = line.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
-        if escaped || line.len() > 1 << 16 || line.contains('#') {
-            joined.push_str("\\\n");
-        }
+/// Joins continued lines, as bash does even in the middle of a word, and writes `~/` for `$HOME/`.
+/// Also says whether that left alone all that bash takes as it is.
+fn prepared(source: &str) -> Option<(String, Tree, bool)> {
+    // A shell drops these from what is typed into it.
+    let source = source.replace('\0', "");
+    let tree = syntax(&source)?;
+    // Unless the script sets it, this is as good as known.
+    let is_set = source.replace("\\\n", "").matches("HOME").count() > source.matches("$HOME").count();
+    let changes = [("\\\n", ""), ("$HOME/", "~/")].into_iter().take(if is_set { 1 } else { 2 });
+    let mut edits: Vec<(Range<usize>, String)> = changes
+        .flat_map(|(old, new)| source.match_indices(old).map(move |(at, _)| (at..at + old.len(), new.into())))
+        .collect();
+    if edits.is_empty() {
+        return Some((source, tree, true));
     }
-    joined
+    let kept = verbatim(&tree, &source);
+    edits.retain(|(Range { start, .. }, _)| {
+        let is_escaped = (start - source[..*start].trim_end_matches('\\').len()) % 2 == 1;
+        let around = kept.get(kept.partition_point(|part| part.end <= *start));
+        !is_escaped && !around.is_some_and(|part| part.contains(start))
+    });
+    edits.sort_by_key(|(place, _)| place.start);
+    let joined = splice(&source, edits.into_iter());
+    let tree = syntax(&joined)?;
+    let still_kept = verbatim(&tree, &joined).into_iter().map(|part| joined.get(part));
+    let is_faithful = still_kept.eq(kept.into_iter().map(|part| source.get(part)));
+    Some((joined, tree, is_faithful))
 }
 
-fn text<'a>(node: Node<'_>, source: &'a str) -> &'a str {
+/// Single quotes, comments and quoted here-documents, in order.
+fn verbatim(tree: &Tree, source: &str) -> Vec<Range<usize>> {
+    let (mut ahead, mut parts) = (vec![tree.root_node()], Vec::new());
+    while let Some(node) = ahead.pop() {
+        match node.kind() {
+            "raw_string" | "ansi_c_string" | "comment" => parts.push(node.byte_range()),
+            "heredoc_body" if is_quoted(node, source) => parts.push(node.byte_range()),
+            _ => ahead.extend(node.named_children(&mut node.walk())),
+        }
+    }
+    parts.reverse();
+    parts
+}
+
+pub(super) fn text<'a>(node: Node<'_>, source: &'a str) -> &'a str {
     source.get(node.byte_range()).unwrap_or_default()
 }
 
-fn is_quoted(heredoc_body: Node<'_>, source: &str) -> bool {
+pub(super) fn is_quoted(heredoc_body: Node<'_>, source: &str) -> bool {
     let mut earlier = std::iter::successors(heredoc_body.prev_sibling(), Node::prev_sibling);
     earlier
         .find(|node| node.kind() == "heredoc_start")
         .is_some_and(|start| text(start, source).contains(['\'', '"', '\\']))
-}
-
-fn hides_a_command(raw: &str) -> bool {
-    let unescaped = raw.replace("\\\\", "").replace("\\`", "").replace("\\$", "");
-    unescaped.contains('`') || unescaped.contains("$(")
 }
 
 /// The value of a word after quote removal, if nothing in it is expanded.
@@ -422,6 +438,61 @@ mod tests {
         ];
         let blind = |script: &&str| Script::parse(script).opaque.is_none() && !finds_push(script);
         assert_eq!(scripts.into_iter().filter(blind).collect::<Vec<_>>(), [""; 0]);
+    }
+
+    /// Bash runs `git push` in each.
+    #[test]
+    fn nothing_hides_where_the_grammar_and_bash_differ() {
+        let scripts = [
+            "echo ==\ngit push",
+            "echo a\n\\git push",
+            "echo a\\\r\ngit push",
+            "echo \r#; git push",
+            "echo \\ #; git push",
+            "x=$ git push",
+            "x=(a)b git push",
+            "echo \"$ $(git push)\"",
+            "[ a || git push ]",
+            "! ! git push",
+            "time { git push; }",
+            "time if git push; then :; fi",
+            "x=1 <<E git push\nE",
+            "git <<E >log push\nE",
+            ": <<'E'\nx\\\nE\ngit push\nE",
+            ": <<E\n E\n'\nE\ngit push\n#'",
+            ": <<E'x'\nEx\ngit push\nE'x'",
+            ": <<E\n`git push` $x\nE",
+            "echo \"${x:-'$(git push)'}\"",
+            "echo $(('$(git push)'))",
+            "echo ${x:-<(git push)}",
+            "echo `echo '`; git push; `'`",
+            "echo `\\$(git push)`",
+            "echo $'\\\\'; git push #'",
+        ];
+        let blind = |script: &&str| Script::parse(script).opaque.is_none() && !finds_push(script);
+        assert_eq!(scripts.into_iter().filter(blind).collect::<Vec<_>>(), [""; 0]);
+    }
+
+    #[test]
+    fn everyday_scripts_can_be_judged() {
+        let scripts = [
+            "python3 - <<'E'\n\n  print('`')\nE",
+            "cat > Dockerfile <<'E'\nRUN a \\\n  b\nE\n",
+            "cat <<-E | sort > b\n\tin $HOME/a\n\tE",
+            "git commit -m \"$(cat <<'E'\na\n\nb\nE\n)\"",
+            "curl 'a#b' \\\n  -o \"$HOME/c\" 2>&1 # d",
+            "a=1 b=2\nls &&\n  echo \"a\nb\" `date` $'c\\n' ${a%/*} $((1 < 2))",
+            "[ -f a ] && [[ $a =~ ^(b|c)$ ]] && find . \\( -name a \\) -exec ls {} \\;",
+            "case $a in b|c) ls;; *.d) ls;; esac; for ((i = 0; i < 2; i++)); do ls; done",
+        ];
+        assert_eq!(scripts.into_iter().filter(|it| Script::parse(it).opaque.is_some()).collect::<Vec<_>>(), [""; 0]);
+    }
+
+    #[test]
+    fn what_is_in_single_quotes_is_kept_exactly() {
+        let code = "a = \"$HOME/b\" \\\n c";
+        let script = Script::parse(&format!("python3 \\\n -c '{code}' $HOME/d"));
+        assert_eq!(script.commands[0].words, ["python3", "-c", code, "~/d"].map(|word| Some(word.to_owned())));
     }
 
     proptest! {
