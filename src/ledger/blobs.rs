@@ -14,6 +14,8 @@ use crate::home::durable;
 use crate::{digest, text};
 
 const LONGEST_INLINE: usize = 32 * 1024;
+/// JSON readers stop at some depth, ours at 128, and a line that cannot be read would end its session.
+const DEEPEST: usize = 100;
 
 /// An element of an entry's `blobs` list.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -27,14 +29,17 @@ pub struct Reference {
 pub struct Blobs(pub PathBuf);
 
 impl Blobs {
-    /// Moves every long string in `data` to a blob.
+    /// Moves every long string in `data` to a blob. What is nested too deeply first becomes its JSON text.
     pub fn move_long_strings(&self, data: &mut Value) -> Result<()> {
         let mut moved = Vec::new();
-        self.visit(data, &mut String::new(), &mut moved)?;
+        self.visit(data, &mut String::new(), 0, &mut moved)?;
         moved.into_iter().try_for_each(|reference| list(data, reference))
     }
 
-    fn visit(&self, value: &mut Value, pointer: &mut String, moved: &mut Vec<Reference>) -> Result<()> {
+    fn visit(&self, value: &mut Value, pointer: &mut String, depth: usize, moved: &mut Vec<Reference>) -> Result<()> {
+        if depth == DEEPEST && (value.is_array() || value.is_object()) {
+            *value = value.to_string().into();
+        }
         let children: Vec<(String, &mut Value)> = match value {
             Value::String(text) if text.len() > LONGEST_INLINE => {
                 moved.push(self.store(pointer, text.as_bytes())?);
@@ -48,7 +53,7 @@ impl Blobs {
         let length = pointer.len();
         for (name, child) in children {
             pointer.extend(["/", &name]);
-            self.visit(child, pointer, moved)?;
+            self.visit(child, pointer, depth + 1, moved)?;
             pointer.truncate(length);
         }
         Ok(())
@@ -125,4 +130,25 @@ fn list(data: &mut Value, reference: Reference) -> Result<()> {
     all.push(reference);
     data["blobs"] = serde_json::to_value(all)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::ledger::{Entry, Kind};
+
+    #[test]
+    fn data_of_any_depth_can_be_read_back() {
+        let nested = |levels| (0..levels).fold(json!("x".repeat(LONGEST_INLINE)), |inner, _| json!([inner]));
+        let folder = tempfile::tempdir().unwrap();
+        let (blobs, mut data) = (Blobs(folder.path().into()), json!({"arguments": nested(127)}));
+        blobs.move_long_strings(&mut data).unwrap();
+        let line = serde_json::to_vec(&Entry::after(None, Kind::Action, data)).unwrap();
+        let mut read = serde_json::from_slice::<Entry>(&line).unwrap().data;
+        blobs.restore(&mut read, true).unwrap();
+        let deepest = read["arguments"].pointer(&"/0".repeat(DEEPEST - 1)).unwrap();
+        assert_eq!(deepest.as_str(), Some(nested(128 - DEEPEST).to_string().as_str()));
+    }
 }
