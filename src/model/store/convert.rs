@@ -133,8 +133,9 @@ fn list_tensors(weights: &File, shape: &Shape, format: Format) -> Result<Vec<Ten
         let heads = [("attn_q.", shape.num_attention_heads), ("attn_k.", shape.num_key_value_heads)];
         let heads = heads.iter().find(|(part, _)| name.contains(part)).map(|(_, heads)| heads.get() as usize);
         let (start, end) = stored.data_offsets;
-        let fits =
-            end <= file_length - data_start && end.checked_sub(start) == (rows as u64 * columns as u64).checked_mul(2);
+        // The file's size bounds both rows and columns only if neither is 0.
+        let bytes = (rows as u64 * columns as u64).checked_mul(2).filter(|bytes| *bytes > 0);
+        let fits = end <= file_length - data_start && bytes.is_some_and(|bytes| end.checked_sub(start) == Some(bytes));
         if stored.dtype != "BF16" || !fits || heads.is_some_and(|heads| !rows.is_multiple_of(heads * 2)) {
             return Err(unusable());
         }
@@ -213,6 +214,22 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tensor_cannot_be_larger_than_its_file() {
+        let shape = r#"{"model_type": "llama", "num_hidden_layers": 1, "max_position_embeddings": 1, "hidden_size": 1,
+            "intermediate_size": 1, "num_attention_heads": 1, "num_key_value_heads": 1, "rope_theta": 1,
+            "rms_norm_eps": 1, "bos_token_id": 1, "eos_token_id": 1}"#;
+        let is_accepted = |dimensions: [u32; 2], offsets: [u64; 2]| {
+            let tensor = serde_json::json!({"dtype": "BF16", "shape": dimensions, "data_offsets": offsets});
+            let (header, mut file) = (format!(r#"{{"lm_head.weight": {tensor}}}"#), tempfile::tempfile().unwrap());
+            file.write_all(&[&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[0; 64]].concat()).unwrap();
+            list_tensors(&file, &serde_json::from_str(shape).unwrap(), Format::Q8_0).is_ok()
+        };
+        let huge = u32::MAX - 31;
+        assert!(is_accepted([1, 32], [0, 64]));
+        assert!(!is_accepted([0, huge], [0, 0]) && !is_accepted([huge, 0], [0, 0]) && !is_accepted([huge; 2], [1, 0]));
+    }
 
     #[test]
     fn the_halves_of_each_head_are_interleaved() {
