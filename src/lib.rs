@@ -3,6 +3,7 @@
 //! `docs/development.md` maps the modules. Imports point down that map, except that the modules
 //! with effects name the gate's `Permit`, which they consume.
 #![cfg_attr(windows, allow(dead_code, reason = "Windows has no sandbox, so the proxy and what serves it go unused"))]
+#![cfg_attr(fuzzing, allow(unused, reason = "without `run`, only the parsers are compiled"))]
 
 mod agent;
 mod audit;
@@ -36,7 +37,12 @@ mod tui;
 mod undo;
 mod web;
 
+#[cfg(fuzzing)]
+#[path = "../fuzz/checks/mod.rs"]
+pub mod fuzzing;
+
 /// Picks this process's role, before any thread starts, and returns its exit status.
+#[cfg(not(fuzzing))]
 pub fn run() -> u8 {
     let arguments: Vec<String> =
         std::env::args_os().skip(1).map_while(|argument| argument.into_string().ok()).collect();

@@ -112,12 +112,7 @@ impl Managed {
                 let parsed =
                     Tree::parse(&source, Layer::Managed, Some(path)).and_then(|tree| Ok((check::typed(&tree)?, tree)));
                 let (managed, tree) = parsed.map_err(|error| error.hint("Ask your administrator to correct it."))?;
-                return Ok(Self {
-                    file: Some(path.into()),
-                    sha256: Some(digest::of(&bytes)),
-                    tree,
-                    ..managed
-                });
+                return Ok(Self { file: Some(path.into()), sha256: Some(digest::of(&bytes)), tree, ..managed });
             }
         }
         Ok(Self::default())

@@ -7,6 +7,9 @@ pub mod export;
 pub mod import;
 mod manifest;
 
+#[cfg(fuzzing)]
+pub use self::{archive::*, manifest::*};
+
 use std::collections::BTreeSet;
 
 use crate::config::Config;

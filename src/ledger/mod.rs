@@ -19,6 +19,9 @@ mod scan;
 mod session;
 pub mod verify;
 
+#[cfg(fuzzing)]
+pub use self::{blobs::Blobs, scan::Care, scan::Keys, scan::scan};
+
 pub use blobs::Reference;
 pub use entry::{Entry, Kind, now, timestamp};
 pub use scan::{last_seal, last_seal_within};

@@ -7,6 +7,9 @@ mod http;
 pub mod keyring;
 pub mod store;
 
+#[cfg(fuzzing)]
+pub use self::http::fuzzing;
+
 use std::time::Duration;
 
 use serde_json::Value;

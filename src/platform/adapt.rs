@@ -167,13 +167,17 @@ impl Hint {
     }
 }
 
+/// As if every program came from `userland`.
+#[cfg(any(test, fuzzing))]
+pub fn fit_as(userland: Userland, source: &str) -> Fitted {
+    static TABLE: std::sync::LazyLock<Result<Table>> =
+        std::sync::LazyLock::new(|| text::built_in(include_str!("commands.toml")));
+    TABLE.as_ref().map(|table| table.fit(source, |_| Some(userland))).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
-    use super::*;
-
-    fn fit(userland: Userland, source: &str) -> Fitted {
-        text::built_in::<Table>(include_str!("commands.toml")).unwrap().fit(source, |_| Some(userland))
-    }
+    use super::{fit_as as fit, *};
 
     #[test]
     fn only_what_surely_means_the_same_is_changed() {

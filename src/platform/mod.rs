@@ -3,6 +3,9 @@
 
 mod adapt;
 
+#[cfg(fuzzing)]
+pub use self::adapt::fit_as;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 

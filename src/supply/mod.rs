@@ -19,3 +19,6 @@ mod source;
 mod trust;
 pub mod update;
 pub mod verify;
+
+#[cfg(fuzzing)]
+pub use self::manifest::Manifest as ReleaseManifest;

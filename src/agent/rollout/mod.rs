@@ -2,6 +2,9 @@
 
 mod conversation;
 
+#[cfg(fuzzing)]
+pub use self::conversation::entries;
+
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};

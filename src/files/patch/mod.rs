@@ -4,6 +4,9 @@ mod commit;
 pub mod format;
 pub(super) mod hunks;
 
+#[cfg(fuzzing)]
+pub use self::hunks::apply;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};

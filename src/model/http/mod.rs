@@ -12,6 +12,9 @@ mod responses;
 pub mod side;
 mod text_calls;
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
+
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 

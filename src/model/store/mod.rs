@@ -5,6 +5,9 @@ mod download;
 mod gguf;
 mod quantize;
 
+#[cfg(fuzzing)]
+pub use self::convert::to_gguf;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;

@@ -10,6 +10,9 @@ mod open;
 mod place;
 mod signature;
 
+#[cfg(fuzzing)]
+pub use self::{archive::Reader, index::Index};
+
 pub use self::create::{Choices, create};
 pub use self::open::{Opened, Summary};
 pub use self::place::Plan;
