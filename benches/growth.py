@@ -6,7 +6,10 @@ Needs the `cryptography` package and GNU time.
 """
 
 import argparse
+import contextlib
+import ctypes
 import os
+import resource
 import shutil
 import statistics
 from collections.abc import Callable, Iterator
@@ -63,6 +66,20 @@ KINDS: dict[str, tuple[Callable[[Agent, int], Iterator[Case]], int]] = {
 }
 
 
+def adopt_orphans() -> None:
+    """The sandbox's helper can outlive the agent by a moment, and would take its CPU time with it."""
+    set_child_subreaper = 36
+    ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+
+
+def cpu_ms_so_far() -> float:
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (usage.ru_utime + usage.ru_stime) * 1000
+
+
 def measure(agent: Agent, case: Case) -> list[float]:
     if case.is_first_turn:
         shutil.rmtree(agent.home / "snapshots")
@@ -71,10 +88,11 @@ def measure(agent: Agent, case: Case) -> list[float]:
     flags = ["-s", "workspace-write", "-c", f"limits.steps={case.actions + 1}"]
     resume = ["resume", "--last"] if case.resumes else []
     agent.arguments = ["time", "-f%M", "-o", str(peak), str(agent.program), "exec", *flags, *resume, PROMPT]
+    cpu_before = cpu_ms_so_far()
     run = agent.run(case.actions, case.command)
     # The first step also takes the turn's snapshot, which shows in the whole run.
     step = statistics.mean(run.steps_ms[1:] or run.steps_ms)
-    return [run.start_ms, step, run.whole_ms, run.cpu_ms, int(peak.read_text()) / 1024]
+    return [run.start_ms, step, run.whole_ms, cpu_ms_so_far() - cpu_before, int(peak.read_text()) / 1024]
 
 
 def compare(kind: str, options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
@@ -104,6 +122,7 @@ def main() -> None:
     if not options.binary.is_file():
         parser.error(f"there is no program {options.binary}; build it, or give --binary")
     cut_off_network()
+    adopt_orphans()
 
     with scratch() as folder:
         rows = [row for kind in options.only or KINDS for row in compare(kind, options, Path(folder))]

@@ -56,8 +56,6 @@ class Run:
     # From each request to the next.
     steps_ms: list[float]
     whole_ms: float
-    # With that of the commands.
-    cpu_ms: float
     first_request_bytes: int
     # Zero unless it was watched.
     peak_mib: float
@@ -93,22 +91,21 @@ class Agent:
                 start_new_session=True,
             )
             try:
-                while not (ended := os.wait4(process.pid, os.WNOHANG if watch_memory else 0))[0]:
+                while watch_memory and process.poll() is None:
                     peak = max(peak, tree_memory(process.pid))
                     time.sleep(0.005)
+                process.wait()
                 whole = time.perf_counter() - started
             finally:
                 # What an agent leaves running would slow the next one.
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-            process.returncode, usage = os.waitstatus_to_exitcode(ended[1]), ended[2]
             if process.returncode != 0 or log.read_text() != "x\n" * actions or len(script.arrivals) != actions + 1:
                 printed.seek(0)
                 said = printed.read()[-2000:].decode(errors="replace")
                 sys.exit(f"{said}\n{self.program} did not run all {actions} commands (status {process.returncode})")
         start, *steps = ((later - earlier) * 1000 for earlier, later in pairwise([started, *script.arrivals]))
-        cpu = usage.ru_utime + usage.ru_stime
-        return Run(start, steps, whole * 1000, cpu * 1000, len(script.first_request), peak)
+        return Run(start, steps, whole * 1000, len(script.first_request), peak)
 
     def add_files(self, count: int) -> None:
         for number in range(count):
