@@ -6,15 +6,19 @@ use std::path::Path;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const FREE_SPACE: &str = "Free some disk space and try again.";
+const CHECK_DISK: &str = "Check the disk and its free space, then try again.";
+
 #[derive(Debug, Clone)]
 pub struct Error {
     message: String,
     hint: Option<String>,
+    is_of_the_disk: bool,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None }
+        Self { message: message.into(), hint: None, is_of_the_disk: false }
     }
 
     /// Sets the next step.
@@ -33,11 +37,16 @@ impl Error {
 
     #[must_use]
     pub fn map_text(self, change: impl Fn(&str) -> String) -> Self {
-        Self { message: change(&self.message), hint: self.hint.as_deref().map(&change) }
+        Self { message: change(&self.message), hint: self.hint.as_deref().map(&change), ..self }
     }
 
     pub fn message(&self) -> &str {
         &self.message
+    }
+
+    /// Whether a disk is full or failing, so that the same step can work later.
+    pub fn is_of_the_disk(&self) -> bool {
+        self.is_of_the_disk
     }
 
     pub fn next_step(&self) -> Option<&str> {
@@ -59,15 +68,32 @@ impl std::error::Error for Error {}
 impl From<io::Error> for Error {
     fn from(cause: io::Error) -> Self {
         use io::ErrorKind::{FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        let cause = match cause.downcast::<Self>() {
+            Ok(ours) => return ours,
+            Err(cause) => cause,
+        };
         let hint = match cause.kind() {
-            StorageFull | QuotaExceeded => Some("Free some disk space and try again."),
+            #[cfg(unix)]
+            _ if cause.raw_os_error() == Some(libc::EIO) => Some(CHECK_DISK),
+            StorageFull | QuotaExceeded => Some(FREE_SPACE),
             FileTooLarge => Some("Raise the file size limit (ulimit -f) and try again."),
             ReadOnlyFilesystem | PermissionDenied => Some("Check its owner, mode and mount options."),
             _ => None,
         };
         let text = cause.to_string();
         let message = text.split(" (os error").next().unwrap_or(&text).to_owned();
-        Self { message, hint: hint.map(str::to_owned) }
+        Self { message, hint: hint.map(str::to_owned), is_of_the_disk: matches!(hint, Some(FREE_SPACE | CHECK_DISK)) }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(cause: rusqlite::Error) -> Self {
+        let hint = match cause.sqlite_error_code() {
+            Some(rusqlite::ErrorCode::DiskFull) => Some(FREE_SPACE),
+            Some(rusqlite::ErrorCode::SystemIoFailure) => Some(CHECK_DISK),
+            _ => None,
+        };
+        Self { message: cause.to_string(), hint: hint.map(str::to_owned), is_of_the_disk: hint.is_some() }
     }
 }
 
@@ -80,7 +106,7 @@ macro_rules! from_display {
         }
     )*};
 }
-from_display!(serde_json::Error, rusqlite::Error, ssh_key::Error, ssh_key::encoding::Error);
+from_display!(serde_json::Error, ssh_key::Error, ssh_key::encoding::Error);
 
 #[cfg(unix)]
 impl From<rustix::io::Errno> for Error {

@@ -137,12 +137,19 @@ pub fn read_start(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
 
 /// Reads the text of a file that the user named, which may be a pipe.
 pub fn read_named(path: &Path, limit: u64) -> Result<String> {
+    let too_large = || Error::new(format!("{} is larger than {}", path.display(), size(limit)));
+    read_within(path, limit)?.ok_or_else(|| too_large().hint("Name another file."))
+}
+
+/// The same, where the limit is the one on settings.
+pub fn read_named_settings(path: &Path, limit: u64) -> Result<String> {
+    read_within(path, limit)?.ok_or_else(|| over_limit(path.display(), limit, "limits.config_bytes"))
+}
+
+fn read_within(path: &Path, limit: u64) -> Result<Option<String>> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).at("read", path)?;
-    if bytes.len() as u64 > limit {
-        return Err(Error::new(format!("{} is larger than {}", path.display(), size(limit))).hint("Name another file."));
-    }
-    decode(&bytes).at("read", path)
+    File::open(path).and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes)).at("read", path)?;
+    (bytes.len() as u64 <= limit).then(|| decode(&bytes).at("read", path)).transpose()
 }
 
 /// Reads a whole file, refusing one that is over the limit that `setting` names.

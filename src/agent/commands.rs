@@ -263,6 +263,10 @@ impl Agent<'_> {
             details.replaced = Some(path.to_string_lossy().into_owned());
             self.listener.show(Event::Warning(&sandbox::exposure_notice(path)));
         }
+        if exit == Some(Exit::TimedOut) && limit >= self.time_limit() {
+            self.listener
+                .show(Event::Warning("a command ran out of time; to allow more, raise `limits.command_timeout_ms`"));
+        }
         let for_user = if failed { text.clone() } else { self.excerpt(&output, ANSWER_BYTES) };
         let result = CallResult {
             for_user,

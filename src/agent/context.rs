@@ -93,8 +93,7 @@ fn find(
         Ok(found.map(|text| text.replace("\r\n", "\n").trim().to_owned()))
     };
     names.filter(|name| !name.contains('/')).find_map(|name| {
-        let found =
-            read(&folder.join(name)).inspect_err(|error| warnings.push(format!("skipped: {}", error.message())));
+        let found = read(&folder.join(name)).inspect_err(|error| warnings.push(format!("skipped: {error}")));
         let text = found.ok().flatten().filter(|text| !text.is_empty())?;
         // At the very end, it may only be where the limit cut a character.
         if text.trim_end_matches(char::REPLACEMENT_CHARACTER).contains(char::REPLACEMENT_CHARACTER) {

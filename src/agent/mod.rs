@@ -170,7 +170,7 @@ impl<'a> Agent<'a> {
             parent: parent.clone(),
             ..session::header(config, &policy, source)?
         };
-        let Opened { record, history, warning } = session::open(config, start, header)?;
+        let Opened { record, history, warning } = session::open(config, start, header, ephemeral)?;
         model.recall(&history.items);
 
         listener.show(Event::SessionStarted { id: record.id(), model: choice, policy: &policy });

@@ -18,6 +18,8 @@ use crate::undo::node::{self, Change};
 use crate::undo::plan::{self, Obstacle, Plan};
 use crate::undo::store::Store;
 
+const UNFINISHED: &str = "Put that right, and run `interpreter undo --list`. It first finishes whatever was begun.";
+
 #[derive(Clone, Copy)]
 pub enum Wish {
     /// Back to before this turn, counted from 1, or else before the last.
@@ -108,7 +110,7 @@ fn gaps(stores: &[Store], id: &str, turns: &[Turn], first: usize) -> Result<Vec<
             let stirred = Some(stirred.take(5).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty());
             gaps.extend(stirred.map(|names| format!("turn {number} also worked in {names}, which is not covered")));
             gaps.extend(step.mixed.then(|| {
-                format!("turn {number} was killed or ran beside another, so check that each change is its own")
+                format!("turn {number} was killed, ran beside another or saw the clock go back, so check that each change is its own")
             }));
         }
         gaps.extend(unfound.iter().map(|root| format!("the snapshot of turn {number} in {} is gone", root.display())));
@@ -204,10 +206,12 @@ impl<'a> Revision<'a> {
             for_good: false,
         };
         record.append_value(kind, serde_json::to_value(revision)?)?;
-        record.checkpoint()?;
+        record.checkpoint().map_err(|error| error.hint(UNFINISHED))?;
         let finished = finish(&record, plans.iter().map(|(store, plan)| (store, &plan.changes[..])), &marker);
-        history.notice(&roots, By::owner(&kind.name()))?;
-        finished.map(|()| report)
+        let noticed = history.notice(&roots, By::owner(&kind.name()));
+        finished
+            .and(noticed.map_err(|error| error.hint("Put that right. The files are back already.")))
+            .map(|()| report)
     }
 }
 
@@ -255,6 +259,10 @@ fn finish<'a>(record: &Record, work: impl Iterator<Item = (&'a Store, &'a [Chang
     let mut failures = Vec::new();
     for (store, changes) in work {
         let failed = crate::undo::apply(&store.root, changes, &|_, node, file| store.write_content(node, file));
+        if let Some((path, error)) = failed.iter().find(|(_, error)| error.is_of_the_disk()) {
+            let place = store.root.join(node::show(path));
+            return Err(error.clone().within(format_args!("cannot put back {}", place.display())).hint(UNFINISHED));
+        }
         failures.extend(failed.iter().map(|(path, error)| format!("{}: {}", node::show(path), error.message())));
     }
     fs::remove_file(marker).at("remove", marker)?;
@@ -268,7 +276,7 @@ fn finish<'a>(record: &Record, work: impl Iterator<Item = (&'a Store, &'a [Chang
     Err(Error::new(message).hint("The rest is done. Once that is put right, go the other way and then try again."))
 }
 
-/// Finishes each undo or redo that a kill cut off once it was on record, and drops any that was not yet.
+/// Finishes each undo or redo that a kill or a full disk cut off once it was on record, and drops any that was not yet.
 /// Returns the sessions in which it finished one.
 pub fn recover(home: &Home) -> Result<Vec<String>> {
     let mut finished = Vec::new();

@@ -10,7 +10,7 @@ use crate::config::tree::{Layer, show_key};
 use crate::error::Result;
 use crate::gate::approval;
 use crate::home::digests;
-use crate::ledger::{Kind, Record, data, reader};
+use crate::ledger::{Kind, Record, data, ephemeral, reader};
 use crate::sandbox::policy::Policy;
 
 /// The `source` of a session in the interactive terminal.
@@ -35,7 +35,7 @@ pub struct Opened {
 }
 
 /// `header` is the data of this run's `session` entry.
-pub fn open(config: &Config, start: &Start, mut header: data::Session) -> Result<Opened> {
+pub fn open(config: &Config, start: &Start, mut header: data::Session, is_ephemeral: bool) -> Result<Opened> {
     let Config { home, redactor, .. } = config;
     let (mut thread, mut history) = (Thread::default(), History::default());
     let (record, torn) = match start {
@@ -50,6 +50,7 @@ pub fn open(config: &Config, start: &Start, mut header: data::Session) -> Result
             (Record::create(home, redactor)?, 0)
         }
     };
+    is_ephemeral.then(|| ephemeral::mark(home, &record)).transpose()?;
     let (mut inherited, mut requests) = (Vec::new(), 0);
     for entry in thread.entries {
         requests += usize::from(entry.kind == Kind::Message && entry.text("role") == role::USER);

@@ -1,7 +1,5 @@
 //! `sandbox -- COMMAND`: one command, through the same gate and sandbox as the agent's.
 
-use std::io;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::args::{self, Shared};
@@ -28,7 +26,7 @@ pub async fn run(mut shared: Shared, request: args::Sandbox) -> Result<u8> {
         return Err(Error::new("Windows has no sandbox for commands")
             .hint("Run the Linux build in WSL2, or pass --unprotected to run it only recorded."));
     }
-    let (cancel, mut relays) = (cancel_on_signals()?, Vec::new());
+    let (cancel, mut relays) = (cancel_on_signals()?, streams::Relays::default());
     let command = sandbox::Command::new(request.command, config.cwd.clone());
     let work = async {
         let mut direct = Direct::open(&config, policy)?;
@@ -40,8 +38,8 @@ pub async fn run(mut shared: Shared, request: args::Sandbox) -> Result<u8> {
 }
 
 /// Waits for the last of the output, and gives the command's own exit status.
-pub fn conclude(exit: &Exit, notices: &[String], relays: Vec<JoinHandle<io::Result<u64>>>) -> Result<u8> {
-    let relayed = relays.into_iter().filter_map(|relay| relay.join().ok()).collect::<io::Result<Vec<_>>>();
+pub fn conclude(exit: &Exit, notices: &[String], relays: streams::Relays) -> Result<u8> {
+    let relayed = relays.finish();
     notices.iter().for_each(|notice| console::warning(notice));
     relayed.context("cannot pass on the command's output")?;
     Ok(if let Exit::Code(code) = exit { (*code).try_into().unwrap_or(FAILURE) } else { FAILURE })
@@ -66,7 +64,7 @@ impl Direct {
         approver: Option<Box<dyn Approver>>,
     ) -> Result<Self> {
         let Opened { record, warning, .. } =
-            session::open(config, &Start::New, session::header(config, &policy, source)?)?;
+            session::open(config, &Start::New, session::header(config, &policy, source)?, false)?;
         let gate = Gate::new(config, policy, record, approver)?;
         let sandbox = Sandbox::new(config, &gate.policy, gate.record.id(), gate.connections.clone())?;
         Ok(Self { gate, sandbox, notices: warning.into_iter().collect() })

@@ -78,7 +78,7 @@ pub fn run() -> u8 {
 async fn dispatch(Cli { prompt, preview, mut shared, terminal, command }: Cli) -> Result<u8> {
     os::prepare_process().context("cannot start")?;
     if !matches!(command, Some(Command::Completion { .. } | Command::Man { .. })) {
-        owner::finish_what_was_cut_off()?;
+        owner::finish_what_was_cut_off(if let Some(Command::Owner(next)) = &command { Some(next) } else { None })?;
     }
     let prompt = prompt.map(|request| if preview { format!("/preview {request}") } else { request });
     let Some(command) = command else { return interactive::run(shared, terminal, prompt, None).await };

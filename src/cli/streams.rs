@@ -1,7 +1,9 @@
 //! Hands our own standard streams to a confined command.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, PipeReader, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 
 use crate::error::Result;
@@ -38,13 +40,60 @@ fn classify(stream: impl std::os::windows::io::AsHandle) -> Result<Stream> {
     Ok(Stream::Relayed(file, (0, number)))
 }
 
-pub fn own(relays: &mut Vec<JoinHandle<io::Result<u64>>>) -> Result<Streams> {
+/// The threads that copy between our streams and a command's pipes.
+#[derive(Default)]
+pub struct Relays {
+    input: Option<Lent>,
+    outputs: Vec<JoinHandle<io::Result<u64>>>,
+}
+
+impl Relays {
+    /// Call it once the command has ended.
+    pub fn finish(self) -> io::Result<()> {
+        self.outputs.into_iter().filter_map(|relay| relay.join().ok()).try_for_each(|copied| copied.map(drop))
+    }
+}
+
+/// A file that is fed to a command. What the command left unread goes back, for whoever reads the file next.
+struct Lent {
+    file: File,
+    start: u64,
+    unread: PipeReader,
+    is_over: Arc<AtomicBool>,
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.is_over.store(true, Ordering::Relaxed);
+        // The pipe ends when the thread that fills it has.
+        let unread = io::copy(&mut self.unread, &mut io::sink());
+        if let (Ok(unread), Ok(now)) = (unread, self.file.stream_position()) {
+            let _ = self.file.seek(SeekFrom::Start(now.saturating_sub(unread).max(self.start)));
+        }
+    }
+}
+
+fn feed(mut file: File) -> io::Result<(PipeReader, Option<Lent>)> {
+    let ((reader, mut writer), is_over) = (io::pipe()?, Arc::new(AtomicBool::new(false)));
+    let (copy, unread, start) = (file.try_clone()?, reader.try_clone()?, file.stream_position().ok());
+    let (start, must_stop) = (start.filter(|_| copy.metadata().is_ok_and(|it| it.is_file())), is_over.clone());
+    thread::Builder::new().spawn(move || {
+        let mut buffer = vec![0; 64 * 1024];
+        while !must_stop.load(Ordering::Relaxed)
+            && let Ok(length @ 1..) = file.read(&mut buffer)
+            && writer.write_all(&buffer[..length]).is_ok()
+        {}
+    })?;
+    Ok((reader, start.map(|start| Lent { file: copy, start, unread, is_over })))
+}
+
+pub fn own(relays: &mut Relays) -> Result<Streams> {
     let input = match classify(io::stdin())? {
         Stream::Null => None,
         Stream::Direct(file) => Some(file.into()),
-        Stream::Relayed(mut file, _) => {
-            let (reader, mut writer) = io::pipe()?;
-            thread::Builder::new().spawn(move || io::copy(&mut file, &mut writer))?;
+        Stream::Relayed(file, _) => {
+            let (reader, lent) = feed(file)?;
+            relays.input = lent;
             Some(reader.into())
         }
     };
@@ -54,7 +103,7 @@ pub fn own(relays: &mut Vec<JoinHandle<io::Result<u64>>>) -> Result<Streams> {
             Stream::Direct(file) => Some(file.into()),
             Stream::Relayed(mut file, _) => {
                 let (mut reader, writer) = io::pipe()?;
-                relays.push(thread::Builder::new().spawn(move || io::copy(&mut reader, &mut file))?);
+                relays.outputs.push(thread::Builder::new().spawn(move || io::copy(&mut reader, &mut file))?);
                 Some(writer.into())
             }
         })

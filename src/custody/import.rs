@@ -16,8 +16,10 @@ use crate::error::{Context, Error, Result, if_exists};
 use crate::history::{By, History};
 use crate::home::contents::{self, Class};
 use crate::home::{Home, durable};
+use crate::identity::AgentKey;
+use crate::ledger::listing::Listing;
 use crate::ledger::verify::{self, Expected};
-use crate::ledger::{catalog, data};
+use crate::ledger::{Kind, catalog, data, reader};
 use crate::{digest, os, text};
 
 const STAGE: &str = ".import";
@@ -43,12 +45,14 @@ pub struct Plan {
 }
 
 /// Renames, relative to the home. Each is done only if its target is free, so all can be run again.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Journal {
     v: u32,
     sha256: String,
     owner: String,
     moves: Vec<(PathBuf, PathBuf)>,
+    /// Where its entry in the catalog was about to go.
+    entry: Option<u64>,
 }
 
 /// Dropping it leaves the home as it was.
@@ -151,7 +155,8 @@ impl<'a> Staged<'a> {
             keyring: keys.iter().map(|(provider, _)| provider.clone()).collect(),
             ..Plan::default()
         };
-        let journal = Journal { v: 1, sha256: digest::of(&listed), owner: manifest.owner.clone(), moves: Vec::new() };
+        let journal =
+            Journal { v: 1, sha256: digest::of(&listed), owner: manifest.owner.clone(), ..Journal::default() };
         let mut staged = Self { config, plan, journal, keys, stage };
         staged.lay_out(&manifest).map(|()| staged)
     }
@@ -219,7 +224,7 @@ fn finish(home: &Home, stage: &Stage, journal: &Journal) -> Result<()> {
                 durable::sync_parent(&to)?;
             }
         }
-        catalog::add(home, &data::Transfer::Import { sha256: journal.sha256.clone(), owner: journal.owner.clone() })?;
+        record_once(home, stage, journal)?;
         // The settings that say what a key is have only just come.
         let redactor =
             Config::load(home.clone(), &Default::default()).map_or(Redactor::default(), |config| config.redactor);
@@ -227,6 +232,24 @@ fn finish(home: &Home, stage: &Stage, journal: &Journal) -> Result<()> {
         fs::remove_file(stage.folder.join(JOURNAL)).at("remove", &stage.folder)
     };
     attempt().map_err(unfinished)
+}
+
+fn record_once(home: &Home, stage: &Stage, journal: &Journal) -> Result<()> {
+    let mut is_recorded = false;
+    if let Some(seq) = journal.entry {
+        reader::read_sound_part(home, &Listing::read(home).0, catalog::ID, |entry| {
+            is_recorded |= entry.seq == seq && entry.kind == Kind::Transfer;
+            Ok(())
+        });
+    }
+    let mut key = AgentKey::open(home)?;
+    let mut catalog = catalog::Writer::open(home, &mut key)?;
+    if !is_recorded {
+        let noted = Journal { entry: Some(catalog.next().0), ..journal.clone() };
+        durable::write(&stage.folder.join(JOURNAL), &serde_json::to_vec(&noted)?)?;
+        catalog.add(&data::Transfer::Import { sha256: noted.sha256, owner: noted.owner })?;
+    }
+    catalog.commit().map(drop)
 }
 
 /// A folder of the home may be a link to another disk.

@@ -49,7 +49,7 @@ pub fn all(config: &Config) -> (Vec<Memory>, Vec<String>) {
     for (id, file) in ours.chain(theirs) {
         match text::read_settings(&file, config.settings.limits.config_bytes) {
             Ok(source) => memories.extend(source.map(|source| parse(id, file, &source))),
-            Err(error) => warnings.push(format!("skipped: {}", error.message())),
+            Err(error) => warnings.push(format!("skipped: {error}")),
         }
     }
     memories.retain(|memory| !memory.text.is_empty());

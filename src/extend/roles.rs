@@ -33,7 +33,7 @@ impl Role {
     }
 
     fn read(config: &Config, path: &Path) -> Result<Self> {
-        toml::from_str(&text::read_named(path, config.settings.limits.config_bytes)?)
+        toml::from_str(&text::read_named_settings(path, config.settings.limits.config_bytes)?)
             .map_err(|cause| Error::new(format!("{}: {}", path.display(), cause.message())))
     }
 }
@@ -82,7 +82,7 @@ pub fn all(config: &Config, prompts: &Prompts) -> (BTreeMap<String, Role>, Vec<S
                 warnings.extend(ignored.map(|key| format!("the role `{name}` cannot set `{key}`")));
                 roles.insert(name, role);
             }
-            Err(error) => warnings.push(format!("a role is skipped: {}", error.message())),
+            Err(error) => warnings.push(format!("a role is skipped: {error}")),
         }
     }
     (roles, warnings)

@@ -44,9 +44,7 @@ pub fn all(config: &Config, policy: &Policy) -> (Vec<Skill>, Vec<String>) {
         walk.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != "node_modules");
         for entry in walk.build().take(MOST_ENTRIES).flatten().filter(|entry| entry.file_name() == FILE) {
             match seen.insert(real_path(entry.path())).then(|| read(config, policy, entry.path())) {
-                Some(Err(error)) => {
-                    warnings.push(format!("the skill {} is skipped: {}", entry.path().display(), error.message()))
-                }
+                Some(Err(error)) => warnings.push(format!("the skill {} is skipped: {error}", entry.path().display())),
                 found => skills.extend(found.and_then(Result::ok)),
             }
         }

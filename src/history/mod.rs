@@ -24,6 +24,8 @@ use crate::{digest, os, text};
 const VERSION: u32 = 1;
 /// Of a larger file, only the digest is kept.
 const KEPT_BYTES: u64 = 4 << 20;
+/// A larger file is left out, since reading it would hold up every start and every other run.
+const TRACKED_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy)]
 pub struct By<'a> {
@@ -272,5 +274,5 @@ fn is_from(change: &Change, session: &str) -> bool {
 fn stamp(path: &Path) -> Option<String> {
     let file = os::open_without_waiting(path).ok()?;
     let (os::Stamp { id, changed }, bytes) = (os::stamp(&file).ok()?, file.metadata().ok()?.len());
-    Some(format!("{} {bytes} {}.{}", id.1, changed.0, changed.1))
+    (bytes <= TRACKED_BYTES).then(|| format!("{} {bytes} {}.{}", id.1, changed.0, changed.1))
 }

@@ -73,6 +73,11 @@ impl Home {
         self.sessions().join(format!("{id}.jsonl"))
     }
 
+    /// An empty file for each session that is to be erased when its run ends.
+    pub fn ephemeral(&self) -> PathBuf {
+        self.root.join("ledger/ephemeral")
+    }
+
     /// Each chain has its own blobs, so that one session can be erased whole.
     pub fn blobs(&self, chain: &str) -> PathBuf {
         self.root.join("blobs").join(chain)

@@ -74,7 +74,13 @@ pub fn find(home: &Home, prefix: &str) -> Result<String> {
 
 /// Brings one session's row up to date.
 pub fn update(home: &Home, id: &str) -> Result<()> {
-    with_index(home, |database| store(database, home, id))
+    with_index(home, |database| {
+        store(database, home, id)?;
+        // The clock has been set back since these were used, and they must not pass for the latest.
+        let before_it = "SELECT strftime('%Y-%m-%dT%H:%M:%fZ', updated, '-1 second') FROM sessions WHERE id = ?1";
+        let change = format!("UPDATE sessions SET updated = ({before_it}) WHERE updated > ?2 AND id != ?1");
+        database.execute(&change, params![id, super::now()]).map(drop)
+    })
 }
 
 pub fn forget(home: &Home, id: &str) -> Result<()> {

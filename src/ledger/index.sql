@@ -16,6 +16,7 @@ CREATE TABLE IF NOT EXISTS sessions (
     imported_from TEXT, -- upstream's id for it
     bytes INTEGER NOT NULL -- the length of its file when this row was made
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS sessions_by_use ON sessions (updated);
 
 -- One row for each step that `interpreter audit show` prints. `interpreter audit search` brings it up to date.
 CREATE TABLE IF NOT EXISTS entries (

@@ -8,6 +8,7 @@ pub mod catalog;
 mod chain;
 pub mod data;
 mod entry;
+pub mod ephemeral;
 pub mod export;
 pub mod index;
 pub mod keyring;

@@ -13,7 +13,7 @@ use super::chain::{Chain, open_file};
 use super::data::{self, Data};
 use super::entry::{Entry, Head, Kind};
 use super::requests::Requests;
-use super::{index, reader};
+use super::{ephemeral, index, reader};
 use crate::config::secrets::Redactor;
 use crate::error::{Context, Error, Result, if_exists};
 use crate::home::Home;
@@ -162,11 +162,9 @@ impl Record {
         Ok(())
     }
 
-    /// Deletes the session's text whole. The catalog keeps only its id, its heads and that it was erased.
+    /// Deletes the session's text whole.
     pub fn erase(self) -> Result<()> {
-        let home = &self.open.borrow().home;
-        catalog::add(home, &data::Erasure { session: self.id() })?;
-        remove_text(home, &self.id)
+        ephemeral::erase(&self.open.borrow().home, &self.id)
     }
 }
 

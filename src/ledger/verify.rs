@@ -70,7 +70,13 @@ impl ChainReport {
 /// Verifies the catalog, and one session or all.
 pub fn verify(home: &Home, only: Option<&str>, expected: &Expected) -> Result<Report> {
     let (files, export) = (session_files(home)?, export::is_export(home));
-    if files.is_empty() && !home.catalog().exists() && !home.watermark().exists() && !export && only.is_none() {
+    // A first run that was cut off leaves empty files.
+    let is_blank = |path: std::path::PathBuf| match path.symlink_metadata() {
+        Ok(found) => found.is_file() && found.len() == 0,
+        Err(cause) => cause.kind() == std::io::ErrorKind::NotFound,
+    };
+    let has_nothing = is_blank(home.catalog()) && files.iter().all(|id| is_blank(home.session(id)));
+    if has_nothing && !home.watermark().exists() && !export && only.is_none() {
         return match (expected.owners.as_slice(), expected.anchors.as_slice()) {
             ([], []) => Ok(Report { ok: true, ..Report::default() }),
             _ => Err(Error::new(format!("there is no record in {}, though one was expected", home.root().display()))

@@ -162,7 +162,7 @@ impl Call {
     /// Servers refuse a history that holds broken arguments, so those are replayed as none.
     pub fn replayed_arguments(&self) -> &str {
         let is_object = self.arguments.trim_start().starts_with('{');
-        if is_object && serde_json::from_str::<serde::de::IgnoredAny>(&self.arguments).is_ok() {
+        if is_object && serde_json::from_str::<serde_json::Value>(&self.arguments).is_ok() {
             &self.arguments
         } else {
             "{}"

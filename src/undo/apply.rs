@@ -51,7 +51,9 @@ pub fn apply<'a>(root: &Path, changes: &'a [Change], source: Source<'a>) -> BTre
         }
     }
     for folder in changes.iter().map(|change| split(&change.path).0).collect::<BTreeSet<_>>() {
-        let _ = work.tree.folder(folder).and_then(|folder| folder.sync());
+        // One that is gone, or on a file system that cannot sync folders, is no failure.
+        let synced = work.tree.folder(folder).and_then(|folder| folder.sync()).map_err(Error::from);
+        failed.extend(synced.err().filter(Error::is_of_the_disk).map(|error| (folder.into(), error)));
     }
     failed
 }
@@ -137,7 +139,7 @@ impl Work<'_> {
             return Err(changed_meanwhile());
         }
         let fill = |file: &File| {
-            (self.source)(change, node, file).map_err(|error| io::Error::other(error.message()))?;
+            (self.source)(change, node, file).map_err(io::Error::other)?;
             // A file whose content changes must look new, or a build would keep what it made from the other.
             let modified = u64::try_from(node.stat.modified).ok().filter(|_| is_new);
             modified.map_or(Ok(()), |time| file.set_modified(UNIX_EPOCH + Duration::from_nanos(time)))

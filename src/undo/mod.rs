@@ -2,6 +2,7 @@
 
 mod apply;
 mod baseline;
+mod clock;
 pub mod difference;
 pub mod node;
 pub mod plan;

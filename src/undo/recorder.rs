@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::clock::Clock;
 use super::node::{Change, Name, Why, show, split};
 use super::store::Store;
 use super::turns::{Pulse, SLACK};
@@ -30,6 +31,7 @@ pub struct Recorder {
     too_large: HashSet<PathBuf>,
     /// The times in this turn at which no command was running.
     idle: Vec<(i64, i64)>,
+    clock: Clock,
 }
 
 /// What a turn changed in one root.
@@ -50,16 +52,20 @@ impl Recorder {
             pulses: Vec::new(),
             too_large: HashSet::new(),
             idle: Vec::new(),
+            clock: Clock::default(),
         }
     }
 
     pub fn begin_turn(&mut self, seq: u64) {
-        (self.turn, self.idle) = (seq, Vec::new());
+        (self.turn, self.idle, self.clock) = (seq, Vec::new(), Clock::default());
     }
 
     pub fn note_idle_since(&mut self, start: SystemTime) {
-        let (start, end) = (os::nanoseconds(start), os::nanoseconds(SystemTime::now()));
+        let (start, end) = (os::nanoseconds(start).max(self.clock.last()), self.clock.now());
+        let leap = self.clock.leap;
         match self.idle.last_mut() {
+            // The time that was skipped is not idle: it may yet come, or the files may have a clock of their own.
+            _ if (1..=end - start).contains(&leap) => self.idle.extend([(start, end - leap), (start + leap, end)]),
             Some(last) if start - last.1 < SLACK / 50 => last.1 = end,
             _ => self.idle.push((start, end)),
         }
@@ -81,8 +87,9 @@ impl Recorder {
             return Ok(vec![format!("undo does not cover {}", root.display())]);
         }
         let (store, scope) = (Store::of(&self.home, root)?, Scope { closed, limits: self.limits.clone() });
+        let began = self.clock.now();
         let is_alive = |session: &str| std::fs::File::open(self.home.session(session)).is_ok_and(os::is_locked);
-        let begun = store.begin(&scope, (&self.session, self.turn), is_alive, cancel);
+        let begun = store.begin(&scope, (&self.session, self.turn), began, is_alive, cancel);
         let hint = "Nothing ran. To work without undo, pass -c undo.enabled=false.";
         let Some(left_out) = begun.at("take a snapshot of", root).map_err(|error| error.hint(hint))? else {
             return Ok((!cancel.is_requested()).then(|| self.give_up_on(root)).into_iter().collect());
@@ -106,14 +113,19 @@ impl Recorder {
 
     /// Also returns what the owner must know.
     pub fn end_turn(&mut self) -> Result<(Vec<Summary>, Vec<String>)> {
-        let (mut summaries, mut notices, idle) = (Vec::new(), Vec::new(), std::mem::take(&mut self.idle));
+        let (mut summaries, mut notices, mut idle) = (Vec::new(), Vec::new(), std::mem::take(&mut self.idle));
+        self.clock.now();
+        // A time that came twice says nothing of who was at work.
+        let set_back = self.clock.set_back;
+        idle.retain(|_| set_back == 0);
         let was_idle = |time: i64| idle.iter().any(|(start, end)| (start + SLACK..end - SLACK).contains(&time));
         let (roots, _pulses) = (std::mem::take(&mut self.roots), std::mem::take(&mut self.pulses));
         let uncovered = roots.iter().filter(|(_, store)| store.is_none());
         summaries.extend(uncovered.map(|(root, _)| Summary { root: root.clone(), changed: None }));
         let stores: Vec<Store> = roots.into_values().flatten().collect();
         for store in &stores {
-            let ended = store.end((&self.session, self.turn), was_idle).at("take a snapshot of", &store.root)?;
+            let ended =
+                store.end((&self.session, self.turn), was_idle, set_back).at("take a snapshot of", &store.root)?;
             let Some(mut ended) = ended else {
                 notices.push(self.give_up_on(&store.root));
                 summaries.push(Summary { root: store.root.clone(), changed: None });

@@ -31,11 +31,12 @@ impl Store {
         &self,
         scope: &Scope,
         (session, seq): StepId<'_>,
+        began: i64,
         is_alive: impl Fn(&str) -> bool,
         cancel: &Cancel,
     ) -> Result<Option<Vec<(Name, Why)>>> {
-        self.atomically(|| {
-            let (open, began, mut mixed) = (self.open_steps()?, os::nanoseconds(SystemTime::now()), false);
+        self.closing(|| {
+            let (open, mut mixed) = (self.open_steps()?, false);
             if !open.is_empty() {
                 self.catch_up(cancel)?;
             }
@@ -62,6 +63,18 @@ impl Store {
         self.folder.join(format!("pulse-{session}"))
     }
 
+    /// A turn's pulse goes only once its closing is on disk, since a kill before that leaves it open.
+    fn closing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (outcome, before, after) = self.atomically(|| {
+            let before = self.open_steps()?;
+            Ok((work()?, before, self.open_steps()?))
+        })?;
+        for (_, session) in before.iter().filter(|(_, session)| after.iter().all(|(_, open)| open != session)) {
+            let _ = std::fs::remove_file(self.pulse_file(session));
+        }
+        Ok(outcome)
+    }
+
     pub(super) fn pulse(&self, session: &str) -> Result<Pulse> {
         let (path, (stop, stopped)) = (self.pulse_file(session), mpsc::channel());
         let file = os::private_file().write(true).create(true).truncate(true).open(&path).at("create", &path)?;
@@ -75,19 +88,29 @@ impl Store {
     }
 
     /// Closes a turn. A file last changed at a time that `was_idle` is not its work. `None` if the tree grew too large.
-    pub(super) fn end(&self, step: StepId<'_>, was_idle: impl Fn(i64) -> bool) -> Result<Option<Refreshed>> {
-        self.atomically(|| {
+    /// `set_back` is how far the clock went back during it.
+    pub(super) fn end(
+        &self,
+        step: StepId<'_>,
+        was_idle: impl Fn(i64) -> bool,
+        set_back: i64,
+    ) -> Result<Option<Refreshed>> {
+        self.closing(|| {
             let (refreshed, Some(id)) = (self.catch_up(&Cancel::default())?, self.id_of(step)?) else {
                 return Ok(None);
             };
-            let changes = self.close(id, step.0, was_idle)?;
+            if set_back > 0 {
+                self.database
+                    .execute("UPDATE steps SET began = began - ?2, mixed = 1 WHERE id = ?1", [id, set_back])?;
+            }
+            let changes = self.close(id, was_idle)?;
             Ok(refreshed.map(|refreshed| Refreshed { changes, ..refreshed }))
         })
     }
 
     /// Closes any turn that a kill left open. The caller holds the session.
     pub fn close_turns_of(&self, session: &str) -> Result<()> {
-        self.atomically(|| {
+        self.closing(|| {
             self.open_steps()?.iter().filter(|(_, owner)| owner == session).try_for_each(|(id, _)| {
                 self.catch_up(&Cancel::default())?;
                 self.close_abandoned(*id, session)
@@ -99,10 +122,10 @@ impl Store {
         let last_beat = self.pulse_file(session).metadata().and_then(|file| file.modified());
         let ended = last_beat.map_or(0, |time| os::nanoseconds(time + 4 * BEAT));
         self.database.execute("UPDATE steps SET mixed = 1 WHERE id = ?1", [id])?;
-        self.close(id, session, |time| time > ended).map(drop)
+        self.close(id, |time| time > ended).map(drop)
     }
 
-    fn close(&self, id: i64, session: &str, was_idle: impl Fn(i64) -> bool) -> Result<Vec<Change>> {
+    fn close(&self, id: i64, was_idle: impl Fn(i64) -> bool) -> Result<Vec<Change>> {
         let closing = "UPDATE steps SET open = 0 WHERE id = ?1 RETURNING began";
         let began: i64 = self.database.query_row(closing, [id], |row| row.get(0))?;
         let (mut changes, mut tree) = (self.changes(id)?, Tree::new(&self.root));
@@ -119,7 +142,6 @@ impl Store {
                 self.put_change(id, change)?;
             }
         }
-        let _ = std::fs::remove_file(self.pulse_file(session));
         Ok(changes)
     }
 

@@ -45,6 +45,7 @@ fn a_truncated_or_damaged_file_ends_in_one_message() {
         let run = world.run(&["exec", "-m", file, "hi"]).fails(&["cannot load", file, "Download it again"]);
         assert_eq!(run.err.lines().count(), 3, "{}", run.err);
     }
+    world.run(&["models", "add", "half.gguf"]).fails(&["cut short"]);
     world.run(&["audit", "verify"]).ok();
 }
 

@@ -146,6 +146,10 @@ fn add_pins_a_file_and_refuses_a_wrong_one() {
     world.run(&["models", "add", "page.gguf"]).fails(&["not a GGUF model file"]);
     world.run(&["models", "add", "My Model.gguf", "--sha256", &"0".repeat(64)]).fails(&["not the pinned"]);
     world.run(&["models", "add", "My Model.gguf", "--name", "../x"]).fails(&["cannot be a name"]);
+    // Its header promises one tensor, and then ends.
+    world.put("cut.gguf", b"GGUF\x03\0\0\0\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0");
+    world.run(&["models", "add", "cut.gguf"]).fails(&["cut short", "copy it again"]);
+    world.run(&["bundle", "create", "site.tar", "-m", "cut.gguf"]).fails(&["cut short"]);
     assert_eq!(stored(&world), "");
     world.run(&["models", "add", "My Model.gguf", "--sha256", &digest()]).ok();
     assert_has(&world.run(&["models", "list"]).ok().out, "My-Model");

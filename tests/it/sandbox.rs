@@ -374,3 +374,13 @@ fn the_home_can_be_in_shared_memory() {
         command.env("INTERPRETER_HOME", home.path()).finish().ok();
     }
 }
+
+#[test]
+fn what_a_command_leaves_of_its_input_file_stays_for_the_next_reader() {
+    let world = World::new();
+    let script = format!(
+        "seq 100000 > list; ({BINARY} sandbox -- true; {BINARY} sandbox -- bash -c 'read a; echo $a'; wc -l) < list
+         ({BINARY} sandbox -- wc -l; wc -l) < list"
+    );
+    assert_eq!(world.bash(&script).out, "1\n99999\n100000\n0\n");
+}

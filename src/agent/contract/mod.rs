@@ -79,7 +79,7 @@ impl<'a> Examiner<'a> {
             model_details: Some(model.describe()),
             ..session::header(config, &policy, SOURCE)?
         };
-        let Opened { record, warning, .. } = session::open(config, &Start::New, header)?;
+        let Opened { record, warning, .. } = session::open(config, &Start::New, header, false)?;
         let mut gate = Gate::new(config, policy, record, None)?;
         gate.add_token_command(config, &choice.provider, protection)?;
         gate.notices.extend(warning);

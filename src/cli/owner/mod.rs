@@ -13,9 +13,11 @@ use std::path::Path;
 pub use self::undo::unified;
 use super::args::{Settings, Shared};
 use super::{console, editor, load_config};
+use crate::config::managed::Managed;
 use crate::config::{Config, Overrides};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::home::Home;
+use crate::ledger::ephemeral;
 use crate::sandbox::policy::{Choices, Policy};
 use crate::supply::pin;
 use crate::text;
@@ -49,6 +51,12 @@ pub enum Command {
     Erase(custody::Erase),
 }
 
+impl Command {
+    fn revises(&self) -> bool {
+        matches!(self, Self::Undo(undo::Undo { list: false, .. }) | Self::Redo(_))
+    }
+}
+
 /// For a command that asks before it acts.
 #[derive(clap::Args)]
 pub struct Asking {
@@ -80,16 +88,34 @@ pub async fn run(shared: Shared, command: Command) -> Result<u8> {
 }
 
 /// Nothing may run on half an import. Half an undo concerns one session, so that is only reported.
-pub fn finish_what_was_cut_off() -> Result<()> {
+pub fn finish_what_was_cut_off(next: Option<&Command>) -> Result<()> {
     let Ok(home) = Home::locate() else { return Ok(()) };
     if crate::custody::import::recover(&home)? {
         console::note("Finished an import that was cut off.");
     }
     match crate::agent::revision::recover(&home) {
-        Ok(all) => all
-            .iter()
-            .for_each(|id| console::note(&format!("Finished an undo or redo that was cut off in session {id}."))),
+        Ok(all) => {
+            all.iter()
+                .for_each(|id| console::note(&format!("Finished an undo or redo that was cut off in session {id}.")));
+            // Whoever repeats a command that was cut off does not mean it to happen twice.
+            if !all.is_empty() && next.is_some_and(Command::revises) {
+                return Err(Error::new("nothing more was done").hint("To go a step further, run this again."));
+            }
+        }
         Err(error) => console::warning(&error.within("an undo or redo was cut off").to_string()),
+    }
+    if let Err(error) = erase_killed_ephemeral_sessions(&home) {
+        console::warning(&error.within("an ephemeral session was cut off, and is not erased yet").to_string());
+    }
+    Ok(())
+}
+
+fn erase_killed_ephemeral_sessions(home: &Home) -> Result<()> {
+    for id in ephemeral::marked(home) {
+        if !Managed::load()?.require_record && ephemeral::erase_if_abandoned(home, &id)? {
+            crate::sandbox::sweep(home);
+            console::note(&format!("Erased the ephemeral session {id}, whose run was cut off."));
+        }
     }
     Ok(())
 }
@@ -125,7 +151,7 @@ async fn new_text(config: &Config, from: Option<&Path>, name: &str, present: &st
                 false => text::decode(&bytes).context("cannot use standard input"),
             }
         }
-        Some(path) => text::read_named(path, limit),
+        Some(path) => text::read_named_settings(path, limit),
         None => {
             editor::edit(&config.home, &Policy::new(config, Choices::default())?.program_path(), name, present).await
         }

@@ -178,7 +178,7 @@ async fn carry_out(mut shared: Shared, Run { name, arguments, protection, settin
     let config = load_config(&mut shared, settings)?;
     crate::supply::pin::enforce(&config, None)?;
     let script = Shortcut::load(&config, &name)?.filled(&arguments)?;
-    let (cancel, mut relays) = (cancel_on_signals()?, Vec::new());
+    let (cancel, mut relays) = (cancel_on_signals()?, streams::Relays::default());
     let asks = approval::policy(&config)? != ApprovalPolicy::Never;
     let approver = Terminal::if_present(&cancel).filter(|_| asks);
     let choices = Choices { attended: approver.is_some(), ..shared.protection.choices() };

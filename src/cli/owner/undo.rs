@@ -27,7 +27,7 @@ pub struct Undo {
     to: Option<usize>,
     /// Only list the turns
     #[arg(long, conflicts_with = "to")]
-    list: bool,
+    pub list: bool,
     #[command(flatten)]
     revise: Revise,
 }

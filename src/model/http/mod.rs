@@ -343,8 +343,8 @@ impl Server {
             (draft.complete, draft.closed) = (draft.complete || self.endpoint.provider.wire_api == WireApi::Chat, true);
         } else if !draft.closed {
             // Skipping an event could drop part of a command, so the whole attempt fails.
-            let event: Value =
-                serde_json::from_str(data).map_err(|_| Failure::broken(&self.endpoint, "an event is not JSON"))?;
+            let event: Value = serde_json::from_str(data)
+                .map_err(|cause| Failure::broken(&self.endpoint, &format!("an event is not JSON: {cause}")))?;
             if let Some(failure) = Failure::in_stream(&self.endpoint, &event) {
                 return Err(failure);
             }

@@ -23,7 +23,7 @@ pub struct TensorInfo {
     pub format: Format,
 }
 
-mod type_id {
+pub mod type_id {
     pub const U32: u32 = 4;
     pub const I32: u32 = 5;
     pub const F32: u32 = 6;

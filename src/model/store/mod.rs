@@ -2,6 +2,7 @@
 
 mod convert;
 mod download;
+mod extent;
 mod gguf;
 mod quantize;
 
@@ -110,7 +111,7 @@ impl Store {
     /// Copies a file in and pins it.
     pub fn add(&self, name: &str, file: &Path, expected: Option<&str>) -> Result<Installed> {
         check_name(name)?;
-        check_format(file)?;
+        check_whole(file)?;
         if self.find(name)?.is_some() {
             return Err(Error::new(format!("a model named `{name}` is already installed"))
                 .hint("Remove it, or choose another with --name."));
@@ -224,6 +225,17 @@ fn check_name(name: &str) -> Result<()> {
     }
     Err(Error::new(format!("`{}` cannot be a name", text::summary(name, 140)))
         .hint("Start with a letter or digit, then use only those, dots, dashes and underscores."))
+}
+
+/// For a file that is about to be pinned, when no digest may vouch for it yet.
+pub fn check_whole(file: &Path) -> Result<()> {
+    check_format(file)?;
+    let is_cut_short = |opened: File| extent::is_cut_short(&opened, opened.metadata()?.len());
+    if File::open(file).and_then(is_cut_short).at("read", file)? {
+        return Err(Error::new(format!("{} is cut short: it ends before its header says", file.display()))
+            .hint("Download or copy it again."));
+    }
+    Ok(())
 }
 
 /// Looks only at the first bytes. The rest is parsed by the worker, confined.

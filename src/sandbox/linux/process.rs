@@ -113,7 +113,7 @@ impl Ready {
             }
             control.write_all(&protocol::frame(job)?).await
         };
-        hand_over.await.context("cannot hand the job to the sandbox")?;
+        hand_over.await.map_err(|cause| unavailable(&format!("its helper did not take the job: {cause}")))?;
         Ok(self.0)
     }
 }

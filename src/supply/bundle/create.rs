@@ -48,7 +48,7 @@ pub fn create(config: &Config, Choices { out, policy, key }: Choices<'_>) -> Res
     let choice = pin::chosen_model(config)?;
     pin::enforce(config, choice.as_ref())?;
     let model_file = choice.as_ref().and_then(|choice| choice.file.as_deref());
-    model_file.map(store::check_format).transpose()?;
+    model_file.map(store::check_whole).transpose()?;
     let mut pin = Pin::measure(config, choice.as_ref())?;
     let mut files = settings(config, &mut pin, policy)?;
 

@@ -40,7 +40,7 @@ impl World {
     }
 
     /// Every name in the workspace with its kind, mode, target and content.
-    fn tree(&self) -> String {
+    pub fn tree(&self) -> String {
         let list = "find . -mindepth 1 -printf '%p %y %m %l\\n'; find . -type f -exec sha256sum {} +";
         self.bash(&format!("({list}) | LC_ALL=C sort")).out
     }

@@ -60,7 +60,7 @@ fn a_changed_added_or_removed_file_stops_every_run_and_is_named() {
 #[test]
 fn a_build_from_source_and_its_model_file_are_held_by_digest() {
     let site = Site(World::new());
-    site.bash(&format!("mkdir bin; cp {BINARY} bin; printf GGUF1 > a.gguf; printf GGUF2 > b.gguf"));
+    site.bash(&format!("mkdir bin; cp {BINARY} bin; printf GGUF1 > a.gguf; printf GGUF-two > b.gguf"));
     assert_eq!(site.i("pin -m a.gguf --json").ok().json()["model"]["sha256"], sha256("GGUF1"));
     site.i("sandbox -- true").ok();
     site.i("exec -m b.gguf go").fails(&["model changed", "b.gguf"]);
