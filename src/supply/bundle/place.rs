@@ -107,7 +107,8 @@ fn check_rights(config: &Config, bundle: &Path, name: &str, path: &Path) -> Resu
         let member = name.split('/').next().unwrap_or(name);
         let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
         let (folder, bundle) = (quoted(&parts::path(config, &format!("{member}/"))), quoted(bundle));
-        let command = format!("mkdir -p {folder} && tar -xf {bundle} -C {folder} --strip-components=1 {member}");
+        let command =
+            format!("install -d -m 755 {folder} && tar -xf {bundle} -C {folder} --strip-components=1 {member}");
         let error = error.within(format_args!("the bundle has {}", path.display()));
         error.hint(format!("Have an administrator run `{command}`, then install it again."))
     })

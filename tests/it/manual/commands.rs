@@ -1,6 +1,7 @@
 //! `docs/commands.md` is made from every `--help`, and so freezes them.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use super::*;
 
@@ -23,8 +24,9 @@ pub struct Help {
 
 impl Help {
     /// Of the program and of every command under it.
-    pub fn of_all() -> Vec<Self> {
-        Self::under(&World::new(), &[])
+    pub fn of_all() -> &'static [Self] {
+        static ALL: LazyLock<Vec<Help>> = LazyLock::new(|| Help::under(&World::new(), &[]));
+        &ALL
     }
 
     fn under(world: &World, words: &[&str]) -> Vec<Self> {
@@ -83,7 +85,7 @@ fn shared(helps: &[Help]) -> BTreeMap<&str, &str> {
 #[test]
 fn the_reference_is_every_help_and_each_argument_is_explained() {
     let helps = Help::of_all();
-    let shared = shared(&helps);
+    let shared = shared(helps);
     let commands: String = helps.iter().map(|help| help.render(&shared)).collect();
     let groups: String =
         shared.iter().map(|(name, text)| format!("\n### {name} flags\n\n```text\n{text}\n```\n")).collect();

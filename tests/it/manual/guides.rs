@@ -78,14 +78,17 @@ fn newcomer(settings: &str) -> World {
     world
 }
 
-/// Does the first steps of `installing.md`.
+/// Does the first step of `installing.md`.
 fn install(world: &World, site: &Site) -> Guide {
     let server = site.serve();
     let source = format!("{}/101.0.0", server.url());
     let mut guide = Guide::open("docs/installing.md", &[("SOURCE", &source), ("KEY", &site.public("key"))]);
     assert_has(&guide.follow("Check and install", world), "export PATH=");
-    guide.run(world, "PATH=~/.local/bin:$PATH").ok();
     guide
+}
+
+fn install_on_path(world: &World, site: &Site) {
+    install(world, site).run(world, "PATH=~/.local/bin:$PATH").ok();
 }
 
 fn carry(from: &World, names: &str, to: &World) {
@@ -118,7 +121,7 @@ fn verify_and_install_a_release() {
 fn deploy_pinned_and_air_gapped() {
     let Some(site) = released() else { return };
     let (maker, far) = (newcomer("model_max_output_tokens = 120\n[engine]\nthreads = 1"), newcomer(""));
-    install(&maker, &site);
+    install_on_path(&maker, &site);
     let real = std::env::var("INTERPRETER_TEST_MODEL").ok().filter(|_| cfg!(feature = "engine"));
     maker.put("model.gguf", real.as_ref().map_or(b"GGUF stand-in weights".into(), |file| fs::read(file).unwrap()));
     let mut guide = Guide::open("docs/air-gapped.md", &[("MODEL", "model.gguf")]);
@@ -175,7 +178,7 @@ fn roll_out_under_managed_policy_and_hand_an_auditor_the_evidence() {
     carry(&site, "received", &user);
     guide.follow("Hand over the evidence", &user);
 
-    install(&auditor, &site);
+    install_on_path(&auditor, &site);
     carry(&user, "evidence anchors requirements.toml", &auditor);
     guide.offline = true;
     assert_eq!(guide.follow("Audit it", &auditor).matches("Started `exec`").count(), 2);

@@ -65,7 +65,7 @@ fn every_json_output_keeps_its_shape() {
     site.put("odd.py", page("tests/ecosystem/odd_server.py"));
     let _tidy = Tidy(&site);
 
-    let (mut text, mut printed_json) = (String::new(), Vec::new());
+    let (mut text, mut printed_json, mut names) = (String::new(), Vec::new(), BTreeSet::new());
     for line in page(FILE).lines().filter(|line| !line.starts_with("    ")) {
         text += &format!("{line}\n");
         let Some(command) = line.strip_prefix("$ ") else { continue };
@@ -74,8 +74,15 @@ fn every_json_output_keeps_its_shape() {
             text += &shape(command, &run.out);
             printed_json.push(command.to_owned());
         }
+        names.extend(fs::read_dir(&site.home).into_iter().flatten().map(|entry| entry.unwrap().file_name()));
     }
     assert_current(FILE, &text);
+
+    // These commands write nearly everything, so they also show a new stored format.
+    let passing = Regex::new(r"^(cache|run|app-server-control|index\.sqlite-.*|\.tmp.*)$").unwrap();
+    let fixture = in_repository("tests/fixtures/whole-v1/user/.openinterpreter");
+    names.retain(|name| !fixture.join(name).exists() && !passing.is_match(name.to_str().unwrap()));
+    assert!(names.is_empty(), "{} lacks {names:?}", fixture.display());
 
     let helps = Help::of_all();
     let named = |command: &String| {
