@@ -55,14 +55,15 @@ impl Help {
     }
 
     pub fn takes(&self, flag: &str) -> bool {
-        self.sections.iter().any(|(_, text)| all(r"(?m)^  (?:-\w, |    )(--[\w-]+)", text).iter().any(|it| it == flag))
+        let lines = self.sections.iter().flat_map(|(_, text)| text.lines());
+        lines.filter_map(|line| line.get(6..)?.split(' ').next()).any(|word| word == flag)
     }
 
     fn render(&self, shared: &BTreeMap<&str, &str>) -> String {
         let (groups, own): (Vec<_>, Vec<_>) = self.sections.iter().partition(|(heading, text)| {
             shared.get(heading.as_str()).is_some_and(|usual| usual.split_whitespace().eq(text.split_whitespace()))
         });
-        let help_flag = Regex::new(r"\n\n?  -h, --help\s+Print help.*").unwrap();
+        let help_flag = Regex::new(r"\n\n?  -h, --help[ \n]+Print help.*").unwrap();
         let own = own.iter().filter(|(heading, _)| heading != "Commands" || self.name.is_empty());
         let own: Vec<_> =
             own.map(|(_, text)| help_flag.replace(text, "")).filter(|text| text.as_ref() != "Options:").collect();

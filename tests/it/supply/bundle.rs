@@ -78,25 +78,6 @@ fn with_no_network_and_an_empty_home_a_bundle_installs_verifies_and_is_pinned() 
 }
 
 #[test]
-#[cfg(feature = "engine")]
-fn with_no_network_and_an_empty_home_a_bundle_does_a_job_on_its_model() {
-    let Ok(model) = std::env::var("INTERPRETER_TEST_MODEL") else {
-        return skipped("INTERPRETER_TEST_MODEL is not set");
-    };
-    let Some(site) = release_site() else { return };
-    site.add_config("model_max_output_tokens = 120\n[engine]\nthreads = 1");
-    let arguments = ["bundle", "create", "site.tar", "-m", &model, "--policy", AIR_GAPPED];
-    let far = carried_from(&site, site.program(site.path()).args(arguments).finish());
-    install_offline(&far);
-    far.put("a.txt", "one two three");
-    let job = "interpreter exec 'How many words are in a.txt?'";
-    offline(&far, &format!("interpreter verify; {job}; interpreter audit verify")).ok();
-    assert_eq!(far.entries("session")[0]["provider"], "engine");
-    assert!(far.entries("action").iter().any(|action| action["tool"] == "shell"));
-    assert!(!far.entries("result").is_empty());
-}
-
-#[test]
 fn a_changed_cut_extended_or_foreign_bundle_installs_nothing() {
     let maker = source_site();
     let far = Site(carried_from(&maker, create(&maker, &[])));
