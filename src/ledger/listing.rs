@@ -1,6 +1,7 @@
 //! What the catalog says, and holding a session to it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use memchr::memmem;
 use serde::Deserialize;
@@ -14,6 +15,9 @@ use super::{catalog, data, is_session_id};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::{digest, identity, text};
+
+/// Small enough to stay in the processor's cache while it is searched.
+const BLOCK_BYTES: u64 = 128 * 1024;
 
 /// A `head` entry.
 struct Listed {
@@ -90,13 +94,12 @@ impl Listing {
     /// the home grows. Keys carry the owner's signature, and a head only makes the session's own check stricter.
     pub fn skim(home: &Home, id: &str) -> Result<Self> {
         let (path, mut listing) = (home.catalog(), Self::default());
-        let sealed = last_seal(&text::open_existing(&path)?).at("read", &path)?.sealed_length;
-        let bytes = text::read_start(&path, sealed)?.unwrap_or_default();
-        let mentions = [r#""kind":"key""#, r#""kind":"revocation""#, id].map(|mark| memmem::find_iter(&bytes, mark));
-        let line_start = |at: usize| memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |end| end + 1);
-        for start in mentions.into_iter().flatten().map(line_start).collect::<BTreeSet<_>>() {
-            let end = memchr::memchr(b'\n', &bytes[start..]).map_or(bytes.len(), |length| start + length);
-            match serde_json::from_slice(&bytes[start..end]) {
+        let mut file = text::open_existing(&path)?;
+        let sealed = last_seal(&file).at("read", &path)?.sealed_length;
+        let marks = [r#""kind":"key""#, r#""kind":"revocation""#, id];
+        let lines = file.rewind().and_then(|()| lines_with(&marks, file.take(sealed), BLOCK_BYTES));
+        for line in lines.at("read", &path)? {
+            match serde_json::from_slice(&line) {
                 Ok(entry @ Entry { kind: Kind::Key | Kind::Revocation, .. }) => listing.keys.learn(entry),
                 Ok(Entry { kind: Kind::Head, seq, data, .. }) => {
                     listing.add_head(seq, &data::SessionHead::deserialize(&data)?)
@@ -221,4 +224,36 @@ impl Listing {
 
 fn catalog_length(home: &Home) -> Option<u64> {
     std::fs::metadata(home.catalog()).ok().map(|found| found.len())
+}
+
+/// The lines that hold any of `marks`, in order. A block at a time, since the catalog grows with the home.
+fn lines_with(marks: &[&str], source: impl Read, block_bytes: u64) -> io::Result<Vec<Vec<u8>>> {
+    let (mut source, mut block, mut lines) = (BufReader::new(source), Vec::new(), Vec::new());
+    while source.by_ref().take(block_bytes).read_to_end(&mut block)? > 0 {
+        source.read_until(b'\n', &mut block)?;
+        let mentions = marks.iter().flat_map(|mark| memmem::find_iter(&block, mark));
+        let line_start = |at: usize| memchr::memrchr(b'\n', &block[..at]).map_or(0, |end| end + 1);
+        for start in mentions.map(line_start).collect::<BTreeSet<_>>() {
+            let end = memchr::memchr(b'\n', &block[start..]).map_or(block.len(), |length| start + length);
+            lines.push(block[start..end].to_vec());
+        }
+        block.clear();
+    }
+    Ok(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_line_is_lost_between_blocks(text in "[abc\n]{0,60}", block_bytes in 1u64..20) {
+            let marked = text.lines().filter(|line| line.contains("ab") || line.contains("cc"));
+            let found = super::lines_with(&["ab", "cc"], text.as_bytes(), block_bytes).unwrap();
+            prop_assert_eq!(found, marked.map(str::as_bytes).collect::<Vec<_>>());
+        }
+    }
 }
