@@ -18,7 +18,7 @@ const MOST_BYTES: usize = 3_750_000;
 const MOST_DECODED_BYTES: u64 = 400 << 20;
 const FORMATS: [ImageFormat; 4] = [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Gif, ImageFormat::WebP];
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
     pub media_type: String,
     pub base64: String,

@@ -71,7 +71,7 @@ impl<'a> Expect<'a> {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Item {
     User { text: String, images: Vec<Image> },
     Assistant(Reply),
@@ -97,7 +97,7 @@ impl Item {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reply {
     pub text: String,
@@ -143,7 +143,7 @@ impl Data for Reply {
     const KIND: Kind = Kind::Reply;
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Call {
     pub id: String,
     pub name: String,

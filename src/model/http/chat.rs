@@ -7,7 +7,7 @@ use super::{Options, object};
 use crate::config::settings::Quirk;
 use crate::model::{Call, Item, Prompt, Reply, Usage};
 
-pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
+pub fn fields(options: &Options, prompt: Prompt<'_>) -> Value {
     let settings = &options.settings;
     let tools = prompt.tools.iter().map(|tool| {
         json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters}})
@@ -28,11 +28,10 @@ pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
         ("service_tier", settings.service_tier.as_deref().into()),
         ("response_format", format.into()),
         ("tools", tools.collect()),
-        ("messages", messages(options, prompt).into()),
     ])
 }
 
-fn messages(options: &Options, prompt: Prompt<'_>) -> Vec<Value> {
+pub fn conversation(options: &Options, prompt: Prompt<'_>) -> Vec<Value> {
     let system = Some(prompt.system).filter(|system| !system.is_empty());
     let mut messages: Vec<Value> =
         system.map(|system| json!({"role": "system", "content": system})).into_iter().collect();

@@ -15,7 +15,7 @@ const SMALL_MAX_TOKENS: u32 = 8_192;
 const AFTER: &str = "after";
 const LEAST_BUDGET: u32 = 1_024;
 
-pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
+pub fn fields(options: &Options, prompt: Prompt<'_>) -> Value {
     let settings = &options.settings;
     let tools = prompt
         .tools
@@ -31,10 +31,6 @@ pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
     });
     let thinking = effort.and_then(|effort| thinking(options, effort, max_tokens));
     let effort = effort.filter(|_| !options.has(Quirk::ThinkingBudget));
-    // Roles must alternate, so results and the user's next words share one message.
-    let runs = prompt.items.chunk_by(|a, b| role(a) == role(b));
-    let messages =
-        runs.map(|run| json!({"role": role(&run[0]), "content": run.iter().flat_map(blocks).collect::<Value>()}));
     object([
         ("model", options.model.as_str().into()),
         ("stream", true.into()),
@@ -46,8 +42,13 @@ pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
         ("output_config", object([("effort", effort.into()), ("format", format.into())])),
         ("system", prompt.system.into()),
         ("tools", tools.collect()),
-        ("messages", messages.collect()),
     ])
+}
+
+pub fn conversation(_: &Options, prompt: Prompt<'_>) -> Vec<Value> {
+    // Roles must alternate, so results and the user's next words share one message.
+    let runs = prompt.items.chunk_by(|a, b| role(a) == role(b));
+    runs.map(|run| json!({"role": role(&run[0]), "content": run.iter().flat_map(blocks).collect::<Value>()})).collect()
 }
 
 fn thinking(options: &Options, effort: &str, max_tokens: u32) -> Option<Value> {

@@ -1,5 +1,6 @@
 //! Models on a server: one streaming client with bounded retries, over three wire formats.
 
+mod body;
 mod chat;
 mod draft;
 mod endpoint;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use self::body::Encoder;
 use self::draft::Draft;
 use self::endpoint::Endpoint;
 pub use self::endpoint::openai_login;
@@ -73,16 +75,32 @@ impl Options {
     }
 }
 
-/// One provider API. Each puts the conversation last in its body, so a request grows only at its end.
+/// One provider API.
 struct Wire {
-    body: fn(&Options, Prompt<'_>) -> Value,
+    /// The body but for the conversation.
+    fields: fn(&Options, Prompt<'_>) -> Value,
+    conversation_field: &'static str,
+    conversation: fn(&Options, Prompt<'_>) -> Vec<Value>,
     /// Adds one stream event to the reply so far.
     read: fn(&mut Draft, &Value),
+}
+
+impl Wire {
+    fn of(api: WireApi) -> Self {
+        let wire =
+            |fields, conversation_field, conversation, read| Self { fields, conversation_field, conversation, read };
+        match api {
+            WireApi::Chat => wire(chat::fields, "messages", chat::conversation, chat::read),
+            WireApi::Responses => wire(responses::fields, "input", responses::conversation, responses::read),
+            WireApi::Messages => wire(messages::fields, "messages", messages::conversation, messages::read),
+        }
+    }
 }
 
 pub struct Server {
     endpoint: Endpoint,
     wire: Wire,
+    encoder: Encoder,
     options: Options,
     client: net::Client,
     redactor: Redactor,
@@ -100,11 +118,7 @@ pub struct Server {
 impl Server {
     pub fn new(config: &Config, choice: &Choice, prompts: &Prompts) -> Result<Self> {
         let endpoint = Endpoint::new(config, &choice.provider)?;
-        let wire = match endpoint.provider.wire_api {
-            WireApi::Chat => Wire { body: chat::body, read: chat::read },
-            WireApi::Responses => Wire { body: responses::body, read: responses::read },
-            WireApi::Messages => Wire { body: messages::body, read: messages::read },
-        };
+        let wire = Wire::of(endpoint.provider.wire_api);
         let provider = &endpoint.provider;
         let options = Options {
             model: choice.model.clone(),
@@ -119,6 +133,7 @@ impl Server {
             client: endpoint.client()?,
             endpoint,
             wire,
+            encoder: Encoder::default(),
             options,
             redactor: config.redactor.clone(),
             learnt: Vec::new(),
@@ -220,10 +235,8 @@ impl Server {
         }
     }
 
-    fn body(&self, prompt: Prompt<'_>) -> Result<String> {
-        let items = replay::items(&self.options, prompt);
-        let system = if self.options.has(Quirk::NoSystemRole) { "" } else { prompt.system };
-        Ok(serde_json::to_string(&(self.wire.body)(&self.options, Prompt { system, items: &items, ..prompt }))?)
+    fn body(&mut self, prompt: Prompt<'_>) -> Result<String> {
+        self.encoder.body(&self.wire, &self.options, prompt)
     }
 
     /// Takes on the first of `quirks` that changes the request. The set only grows, so this cannot go round.

@@ -14,10 +14,10 @@ const SHORT_ID: usize = 9;
 /// The least that any wire allows.
 const LONGEST_ID: usize = 40;
 
-pub fn items(options: &Options, prompt: Prompt<'_>) -> Vec<Item> {
+/// `ids` holds those of the items that came before `prompt`'s.
+pub fn items(options: &Options, prompt: Prompt<'_>, ids: &mut Ids) -> Vec<Item> {
     let opening = Some(prompt.system).filter(|system| options.has(Quirk::NoSystemRole) && !system.is_empty());
     let mut items: Vec<Item> = opening.map(Item::user).into_iter().collect();
-    let mut ids = Ids::default();
     for item in prompt.items {
         match item {
             Item::User { text, images } if text.trim().is_empty() && images.is_empty() => {}
@@ -31,7 +31,7 @@ pub fn items(options: &Options, prompt: Prompt<'_>) -> Vec<Item> {
             }
             Item::Assistant(reply) if reply.calls.is_empty() && reply.text.trim().is_empty() => {}
             Item::Assistant(reply) => {
-                let mut reply = fit(options, reply.clone(), &mut ids);
+                let mut reply = fit(options, reply.clone(), ids);
                 if let Some(Item::Assistant(earlier)) = items.pop_if(|last| matches!(last, Item::Assistant(_))) {
                     reply.text = format!("{}\n\n{}", earlier.text, reply.text);
                 }
@@ -47,7 +47,7 @@ pub fn items(options: &Options, prompt: Prompt<'_>) -> Vec<Item> {
 }
 
 #[derive(Default)]
-struct Ids {
+pub struct Ids {
     sent_as: HashMap<String, String>,
     used: HashSet<String>,
 }

@@ -7,7 +7,7 @@ use super::{Options, object};
 use crate::config::settings::Quirk;
 use crate::model::{Item, Prompt, Usage};
 
-pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
+pub fn fields(options: &Options, prompt: Prompt<'_>) -> Value {
     let settings = &options.settings;
     let tools = prompt.tools.iter().map(|tool| {
         json!({"type": "function", "name": tool.name, "description": tool.description, "strict": false, "parameters": tool.parameters})
@@ -35,8 +35,11 @@ pub fn body(options: &Options, prompt: Prompt<'_>) -> Value {
         ("text", object([("verbosity", settings.model_verbosity.as_deref().into()), ("format", format.into())])),
         ("instructions", prompt.system.into()),
         ("tools", tools.collect()),
-        ("input", prompt.items.iter().flat_map(input).collect()),
     ])
+}
+
+pub fn conversation(_: &Options, prompt: Prompt<'_>) -> Vec<Value> {
+    prompt.items.iter().flat_map(input).collect()
 }
 
 fn input(item: &Item) -> Vec<Value> {
