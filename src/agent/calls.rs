@@ -17,6 +17,7 @@ use crate::files::Operation;
 use crate::gate::{Action, Permit, Ticket};
 use crate::ledger::{Kind, data};
 use crate::model::Call;
+use crate::paths;
 use crate::prompts::Values;
 use crate::sandbox::output::Output;
 use crate::tools::{self, Invalid, Spec, Tool, WriteMode};
@@ -124,7 +125,7 @@ impl Agent<'_> {
                 self.file(ticket, &write.path, Operation::Append { content: write.content }).await
             }
             Ok(Tool::WriteFile(write)) => {
-                let seen = self.history.seen.get(&sandbox::real_path(&self.resolve(&write.path))).cloned();
+                let seen = self.history.seen.get(&paths::real_path(&self.resolve(&write.path))).cloned();
                 self.file(ticket, &write.path, Operation::Write { content: write.content, seen }).await
             }
             Ok(Tool::EditFile(edit)) => {

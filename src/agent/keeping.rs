@@ -8,8 +8,9 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::history::{By, History};
 use crate::ledger::{Record, data};
+use crate::paths::real_path;
+use crate::sandbox::CONFINES_COMMANDS;
 use crate::sandbox::policy::{Mode, Policy};
-use crate::sandbox::{CONFINES_COMMANDS, real_path};
 use crate::undo::Recorder;
 
 pub struct Keeper {

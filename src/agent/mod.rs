@@ -1,5 +1,6 @@
 //! The loop: context, a reply, its calls, and again.
 
+mod asking;
 mod attended;
 mod calls;
 mod capabilities;

@@ -4,9 +4,10 @@
 use std::path::Path;
 
 use crate::home;
+use crate::paths::real_path;
 use crate::prompts::Prompts;
+use crate::sandbox::CONFINES_COMMANDS;
 use crate::sandbox::policy::{Grant, Mode, Network, Policy, Refusal};
-use crate::sandbox::{CONFINES_COMMANDS, real_path};
 
 const WRITE_SYMPTOMS: [&str; 2] = [
     if cfg!(target_os = "macos") { "peration not permitted" } else { "ead-only file system" },

@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::Agent;
+use super::asking::await_reply;
 use super::events::Event;
-use super::turn::{Halt, await_reply};
+use super::turn::Halt;
 use crate::config::hooks::Event as HookEvent;
 use crate::error::{Error, Result};
 use crate::ledger::data;

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::Agent;
+use super::asking::await_reply;
 use super::calls::CallResult;
 use super::capabilities::Setback;
 use super::events::{Event, Listener};
 use super::history::role;
-use super::turn::{Halt, await_reply};
+use super::turn::Halt;
 use crate::config::capabilities::Served;
 use crate::error::{Error, Result};
 use crate::files::Operation;

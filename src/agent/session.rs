@@ -17,6 +17,9 @@ use crate::sandbox::policy::Policy;
 pub const TERMINAL: &str = "terminal";
 /// And of one in which a shortcut was run.
 pub const SHORTCUT: &str = "shortcut";
+/// The source of a session that the `sandbox` command began.
+pub const CONFINED: &str = "sandbox";
+pub const DOCTOR: &str = "doctor";
 pub const SUBAGENT: &str = "subagent";
 
 #[derive(Clone)]

@@ -73,7 +73,7 @@ impl Agent<'_> {
         if result.failed {
             return Err(Error::new(result.text).into());
         }
-        Ok((!result.for_user.is_empty()).then(|| self.untrusted(address.unwrap_or("a search"), &result.for_user)))
+        Ok(Some(result.for_user).filter(|found| !found.is_empty()))
     }
 
     async fn ask_service(&mut self, ticket: &Ticket, service: SearchService, query: &str) -> Result<Vec<Hit>, Setback> {

@@ -157,8 +157,16 @@ impl Step {
             (Some("read"), _) => (format!("Read {path}"), String::new()),
             (Some("write"), _) => (format!("Write {path}"), data.text("content")),
             (Some("edit"), _) => {
-                (format!("Edit {path}"), format!("Replace:\n{}\nWith:\n{}", data.text("old"), data.text("new")))
+                let more = data.0["more"].as_array().into_iter().flatten().map(|pair| [&pair[0], &pair[1]]);
+                let edits = [[&data.0["old"], &data.0["new"]]].into_iter().chain(more);
+                let edits = edits.map(|pair| pair.map(|text| text.as_str().unwrap_or_default()));
+                let edits: Vec<String> = edits.map(|[old, new]| format!("Replace:\n{old}\nWith:\n{new}")).collect();
+                (format!("Edit {path}"), edits.join("\n"))
             }
+            (Some("append"), _) => (format!("Append to {path}"), data.text("content")),
+            (Some("view"), _) => (format!("Look at {path}"), String::new()),
+            (Some("save"), _) => (format!("Save an image as {path}"), String::new()),
+            (Some("find"), _) => (format!("Search {path}"), data.0["query"].to_string()),
             (_, [.., script]) if data.text("tool") == "shell" => (format!("Run in {path}"), script.clone()),
             (_, argv @ [_, ..]) => (
                 format!("Run in {path}"),
@@ -166,6 +174,15 @@ impl Step {
             ),
             _ if data.get("chars").is_some() => {
                 (format!("Type into command {}", data.text("session_id")), data.text("chars"))
+            }
+            _ if data.get("url").is_some() => ("Fetch".into(), data.text("url")),
+            _ if data.get("query").is_some() => (format!("Search {}", data.text("folder")), data.text("query")),
+            _ if data.get("task").is_some() => {
+                (format!("Ask {} to {}", data.text("server"), data.text("task")), data.text("input"))
+            }
+            _ if data.0["step"].is_object() => {
+                let screen = if data.0["desktop"] == true { "real desktop" } else { "private display" };
+                (format!("Use the {screen}"), data.0["step"].to_string())
             }
             _ if data.get("server").is_some() => (
                 format!("Send {} to the MCP server {}", data.text("method"), data.text("server")),

@@ -3,19 +3,18 @@
 use std::time::Duration;
 
 use super::args::{self, Shared};
-use super::{FAILURE, cancel_on_signals, console, forward, load_config, streams};
+use super::{FAILURE, cancel_on_signals, console, load_config, streams};
+use crate::agent::session::CONFINED;
 use crate::agent::session::{self, Opened, Start};
 use crate::cancel::Cancel;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
+use crate::front;
 use crate::gate::approval::Approver;
 use crate::gate::{Gate, Permit, Ticket};
 use crate::ledger::data::{self, Status};
 use crate::sandbox::policy::{Mode, Policy};
 use crate::sandbox::{self, Exit, Sandbox, Streams};
-
-/// Marks these sessions, which hold no conversation.
-pub const SOURCE: &str = "sandbox";
 
 pub async fn run(mut shared: Shared, request: args::Sandbox) -> Result<u8> {
     shared.protection.extend(request.protection);
@@ -33,7 +32,7 @@ pub async fn run(mut shared: Shared, request: args::Sandbox) -> Result<u8> {
         let exit = direct.run(command, streams::own(&mut relays)?, Duration::MAX, &cancel).await?;
         direct.gate.record.checkpoint().map(|()| (exit, std::mem::take(&mut direct.notices)))
     };
-    let (exit, notices) = forward::during(&config, work).await?;
+    let (exit, notices) = front::forward::during(&config, work).await?;
     conclude(&exit, &notices, relays)
 }
 
@@ -54,7 +53,7 @@ pub struct Direct {
 
 impl Direct {
     pub fn open(config: &Config, policy: Policy) -> Result<Self> {
-        Self::open_as(config, policy, SOURCE, None)
+        Self::open_as(config, policy, CONFINED, None)
     }
 
     pub fn open_as(
@@ -77,7 +76,7 @@ impl Direct {
         limit: Duration,
         cancel: &Cancel,
     ) -> Result<Exit> {
-        let permit = self.admit(&Ticket::owners(SOURCE), command).await?;
+        let permit = self.admit(&Ticket::owners(CONFINED), command).await?;
         self.run_permitted(permit, streams, limit, cancel).await
     }
 

@@ -1,46 +1,13 @@
-//! The safety confirmation of a first use: its words, whether it was given, and `consent`, which asks for it.
+//! `consent`, which asks for the safety confirmation.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::console;
 use crate::error::Result;
-use crate::home::{Home, durable};
-use crate::ledger::{self, catalog, data};
+use crate::front::consent::text;
+use crate::front::consent::{QUESTION, is_given, record};
+use crate::home::Home;
 use crate::os;
-use crate::sandbox::CONFINES_COMMANDS;
-
-const VERSION: u64 = 1;
-
-const PROTECTION: &str = if CONFINES_COMMANDS {
-    "A sandbox keeps it to the folders you allow, off the network and away from your keys. For more, it must ask you."
-} else {
-    "Windows has no sandbox, so you are asked before each command, which then has all your rights."
-};
-pub const TERMS: [(&str, &str); 4] = [
-    ("It acts", "A model of your choice runs commands and edits files on this computer. It can make mistakes."),
-    ("Limits", PROTECTION),
-    ("Record", "Each action is signed into a record on this machine before it starts."),
-    (
-        "Privacy",
-        "Your messages, and what the model reads, go to that model's provider and nowhere else. \
-         With a local model, nothing leaves.",
-    ),
-];
-pub const QUESTION: &str = "Go on?";
-
-fn text() -> String {
-    TERMS.map(|(name, text)| format!("{name}: {text}")).join("\n")
-}
-
-pub fn is_given(home: &Home) -> bool {
-    let saved = std::fs::read(home.consent()).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-    saved.is_some_and(|saved| saved["v"].as_u64() >= Some(VERSION))
-}
-
-pub fn record(home: &Home) -> Result<()> {
-    catalog::add(home, &data::Consent { text: &text(), by: &os::user() })?;
-    durable::write(&home.consent(), json!({"v": VERSION, "time": ledger::now()}).to_string().as_bytes())
-}
 
 pub fn run(yes: bool, as_json: bool) -> Result<u8> {
     let home = Home::locate()?;

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::{FAILURE, cancel_on_signals, console, forward};
+use super::{FAILURE, cancel_on_signals, console};
 use crate::agent::contract::{Examiner, Tier, Trial};
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::front;
 use crate::model::{choice, local};
 
 /// Enough for a model that reasons, and an end to one that rambles.
@@ -34,7 +35,7 @@ pub async fn run(mut config: Config, seeks_server: bool, json: bool) -> Result<u
         examiner.close()?.iter().for_each(|notice| console::warning(notice));
         report.unwrap_or_else(|| Err(Error::new("interrupted")))
     };
-    let report = forward::during(&config, work).await?;
+    let report = front::forward::during(&config, work).await?;
     if json {
         console::json(&report)?;
     } else {

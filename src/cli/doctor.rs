@@ -9,14 +9,13 @@ use serde::Serialize;
 use super::args::{Listing, Shared};
 use super::confine::Direct;
 use super::{FAILURE, cancel_on_signals, console, load_config};
+use crate::agent::session::DOCTOR;
 use crate::cancel::Cancel;
 use crate::config::settings::{Access, SandboxMode};
 use crate::error::{Context, Result};
 use crate::sandbox::policy::Policy;
 use crate::sandbox::{self, Streams};
 
-/// Its own, so that an auditor can tell why this one session is under no managed policy.
-pub const SOURCE: &str = "doctor";
 const CURE: &str = "Allow user namespaces. On Ubuntu 24.04 and later, install policy/apparmor/interpreter as its first lines \
     say. Elsewhere, set the sysctls user.max_user_namespaces above 0 and kernel.unprivileged_userns_clone to 1. \
     In a container, let it create them.";
@@ -59,7 +58,7 @@ pub async fn run(mut shared: Shared, listing: Listing) -> Result<u8> {
     policy.grant(&config.cwd, Access::Write, "doctor");
     policy.checks.full_sandbox = false;
 
-    let mut probe = Probe { direct: Direct::open_as(&config, policy, SOURCE, None)?, cancel: cancel_on_signals()? };
+    let mut probe = Probe { direct: Direct::open_as(&config, policy, DOCTOR, None)?, cancel: cancel_on_signals()? };
     let outcome = probe.all(&config.cwd, config.home.root()).await;
     let sandbox = if outcome.is_ok() { probe.direct.sandbox.name() } else { "none" };
     let fix = match sandbox {

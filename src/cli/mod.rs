@@ -4,19 +4,17 @@ mod approver;
 mod args;
 mod audit;
 mod confine;
-pub mod consent;
-pub mod console;
+mod consent;
 mod contract;
 mod doctor;
-pub mod editor;
-pub mod exec;
-pub mod extend;
+mod exec;
+mod extend;
 mod flags;
-pub mod forward;
+mod forward;
 mod identity;
-pub mod inspect;
+mod inspect;
 mod interactive;
-pub mod login;
+mod login;
 mod manual;
 mod models;
 mod owner;
@@ -24,11 +22,11 @@ mod policy;
 mod schemas;
 mod serve;
 mod servers;
-pub mod sessions;
-pub mod settings;
+mod sessions;
+mod settings;
 mod streams;
 mod supply;
-pub mod trust;
+mod trust;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
@@ -38,11 +36,11 @@ use self::args::{Cli, Command, Shared};
 use crate::cancel::Cancel;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
+use crate::front;
+use crate::front::signals::{FAILURE, stop_on_signals};
+use crate::front::{console, editor};
 use crate::home::Home;
 use crate::os;
-
-pub const FAILURE: u8 = 1;
-const STOP_GRACE: std::time::Duration = std::time::Duration::from_secs(4);
 
 pub fn run() -> u8 {
     let parsed = Cli::try_parse().and_then(|cli| match (&cli.prompt, &cli.command) {
@@ -95,7 +93,7 @@ async fn dispatch(Cli { prompt, preview, mut shared, terminal, command }: Cli) -
         }
         Command::Login(request) => login::run(shared, request),
         Command::Logout { provider, settings } => {
-            console::note(&login::forget(&load_config(&mut shared, settings)?, &provider)?);
+            console::note(&front::login::forget(&load_config(&mut shared, settings)?, &provider)?);
             Ok(0)
         }
         Command::Consent { yes, json } => consent::run(yes, json),
@@ -151,35 +149,6 @@ fn load_config(shared: &mut Shared, later: args::Settings) -> Result<Config> {
 
 fn cancel_on_signals() -> Result<Cancel> {
     stop_on_signals(true, || {})
-}
-
-/// Turns SIGTERM, a closed terminal and perhaps Ctrl-C into an orderly stop.
-///
-/// They are heard on a thread of their own, since the main one may be stuck writing to a pipe that nobody
-/// reads. If the run has not ended in time the process exits after `last_act`, and the sandbox ends whatever is left.
-pub fn stop_on_signals(with_ctrl_c: bool, last_act: fn()) -> Result<Cancel> {
-    let (cancel, (listening, is_listening)) = (Cancel::default(), std::sync::mpsc::channel());
-    let requester = cancel.clone();
-    let listen = async move {
-        let requested = os::stop_requests(with_ctrl_c)?;
-        let _ = listening.send(());
-        requested.await;
-        Ok::<_, std::io::Error>(())
-    };
-    std::thread::Builder::new().spawn(move || {
-        if tokio::runtime::Builder::new_current_thread()
-            .enable_io()
-            .build()
-            .and_then(|runtime| runtime.block_on(listen))
-            .is_ok()
-        {
-            requester.request();
-            std::thread::sleep(STOP_GRACE);
-            last_act();
-            std::process::exit(FAILURE.into());
-        }
-    })?;
-    is_listening.recv().map(|()| cancel).map_err(|_| Error::new("cannot listen for signals"))
 }
 
 /// Only our own events are shown, since a library's could hold a header or a URL with a key in it.

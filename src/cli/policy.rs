@@ -11,6 +11,7 @@ use crate::config::Config;
 use crate::config::settings::ApprovalPolicy;
 use crate::error::{Error, Result};
 use crate::gate::approval;
+use crate::paths;
 use crate::rules::hosts::{self, HostVerdict};
 use crate::rules::script::{Script, Word};
 use crate::rules::{self, Decision, Fit, PrefixRule, Rules};
@@ -130,7 +131,7 @@ impl Verdict {
 }
 
 fn explain_path(policy: &Policy, path: &Path) -> Vec<Verdict> {
-    let real = sandbox::real_path(path);
+    let real = paths::real_path(path);
     let verdict = |verb: &str, refusal: Option<Refusal>| {
         let subject = format!("{verb} {}", real.display());
         match refusal {

@@ -133,8 +133,8 @@ impl McpServer {
 
     /// Its command or its address, with no credential.
     pub fn place(&self) -> String {
-        match self.url.as_deref().map(crate::net::Url::parse) {
-            Some(url) => url.map(|url| crate::net::origin(&url) + url.path()).unwrap_or_default(),
+        match self.url.as_deref().map(reqwest::Url::parse) {
+            Some(url) => url.map(|url| url.origin().ascii_serialization() + url.path()).unwrap_or_default(),
             None => shlex::try_join(self.argv().iter().map(String::as_str)).unwrap_or_default(),
         }
     }

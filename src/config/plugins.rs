@@ -133,13 +133,13 @@ pub(super) fn installed(home: &Home, tree: &Tree, managed: &Managed, places: &Pl
 /// Each by its name inside. A link must lead to a file in the plugin, and then counts as that file.
 pub fn files(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     let (mut walk, mut all, mut bytes) = (ignore::WalkBuilder::new(folder), BTreeMap::new(), 0);
-    let root = crate::sandbox::real_path(folder);
+    let root = crate::paths::real_path(folder);
     for entry in walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git").build() {
         let entry = entry.map_err(|cause| Error::new(cause.to_string()))?;
         if entry.depth() == 0 || entry.file_type().is_some_and(|kind| kind.is_dir()) {
             continue;
         }
-        let real = if entry.path_is_symlink() { crate::sandbox::real_path(entry.path()) } else { entry.path().into() };
+        let real = if entry.path_is_symlink() { crate::paths::real_path(entry.path()) } else { entry.path().into() };
         let is_inside = !entry.path_is_symlink() || real.starts_with(&root);
         let found = fs::metadata(&real).ok().filter(|found| found.is_file() && is_inside);
         let Some((name, found)) = contents::name_in(folder, entry.path()).zip(found) else {

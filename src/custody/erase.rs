@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::error::{Context, Result};
 use crate::home::contents::{self, Class};
 use crate::model::keyring;
+use crate::paths;
 use crate::{ledger, sandbox};
 
 #[derive(Serialize)]
@@ -48,7 +49,7 @@ impl Erasure {
                 Some(class) => destroyed.push(Item { name, bytes: size(&path), class }),
                 None => kept.push(path.clone()),
             }
-            kept.extend((class.is_some() && path.is_symlink()).then(|| sandbox::real_path(&path)));
+            kept.extend((class.is_some() && path.is_symlink()).then(|| paths::real_path(&path)));
         }
         Ok(Self { home: home.root().into(), sessions: ledger::session_files(home)?.len(), destroyed, keyring, kept })
     }

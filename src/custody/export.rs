@@ -14,7 +14,8 @@ use crate::history::{By, History, credentials};
 use crate::home::contents::{self, Class};
 use crate::identity::{self, attest};
 use crate::ledger::{self, catalog, data, verify};
-use crate::{digest, sandbox, text};
+use crate::paths;
+use crate::{digest, text};
 
 /// All of the `identity` folder that holds no private key.
 const PUBLIC: [&str; 4] = ["identity/owner.pub", "identity/agent.pub", "identity/agent-cert.pub", "identity/watermark"];
@@ -50,7 +51,7 @@ pub fn check_place(config: &Config, file: &Path) -> Result<()> {
     if file.symlink_metadata().is_ok() {
         return Err(Error::new(format!("{} exists already", file.display())).hint("Name a new file."));
     }
-    if sandbox::real_path(file).starts_with(sandbox::real_path(config.home.root())) {
+    if paths::real_path(file).starts_with(paths::real_path(config.home.root())) {
         return Err(Error::new("an export cannot lie in the home that it holds").hint("Name a file elsewhere."));
     }
     super::require_no_runs(&config.home)

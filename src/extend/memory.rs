@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::gate::Permit;
+pub use crate::gate::extensions::Proposal;
 use crate::history::{By, History};
 use crate::ledger::data::Author;
 use crate::{ledger, text};
@@ -29,12 +29,6 @@ pub struct Memory {
     /// As it stands in the file.
     #[serde(skip)]
     header: String,
-}
-
-/// What a model asks to have remembered.
-#[derive(Serialize, JsonSchema)]
-pub struct Proposal {
-    pub memory: String,
 }
 
 /// Oldest first. Also returns a warning for each file that cannot be read.

@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::config::extensions::SkillSwitch;
 use crate::config::{Config, project};
 use crate::error::{Error, Result};
+use crate::paths::real_path;
 use crate::sandbox::policy::Policy;
-use crate::sandbox::real_path;
 use crate::{home, os, text};
 
 const FILE: &str = "SKILL.md";

@@ -9,11 +9,11 @@ use std::path::Path;
 use tempfile::{Builder, TempPath};
 
 use crate::error::{Context, Result, if_exists};
-use crate::sandbox;
+use crate::paths;
 
 /// Writes through any link, keeping the mode. Returns whether the file had other hard links.
 pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
-    replace(&sandbox::real_path(path), content).at("write", path)
+    replace(&paths::real_path(path), content).at("write", path)
 }
 
 fn replace(target: &Path, content: &[u8]) -> io::Result<bool> {

@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::extend::memory::Proposal;
+use super::extensions::Proposal;
 use crate::files::patch::Patch;
 use crate::files::{self, Operation};
 use crate::ledger::Kind;
 use crate::ledger::data::Data;
+use crate::paths;
 use crate::platform;
 use crate::rules::script::Script;
 use crate::sandbox::policy::{Policy, Refusal};
@@ -90,7 +91,7 @@ pub enum Any {
     Memory(Proposal),
     Mcp(super::extensions::McpRequest),
     Subagent(super::extensions::Instruction),
-    Schedule(crate::extend::schedules::Schedule),
+    Schedule(super::extensions::Schedule),
     Fetch(super::capabilities::Fetch),
     Service(super::capabilities::ServiceCall),
     Library(files::library::Search),
@@ -171,12 +172,12 @@ impl Action for sandbox::Input {
 
 impl Action for Patch {
     fn subject(&self) -> String {
-        let paths = self.files.values().map(|file| format!("{}\n", sandbox::real_path(&file.path).display()));
+        let paths = self.files.values().map(|file| format!("{}\n", paths::real_path(&file.path).display()));
         format!("patch\n{}with:\n{}", paths.collect::<String>(), self.patch)
     }
 
     fn preview(&self, _: &Policy) -> Option<Preview> {
-        let paths = self.files.values().map(|file| sandbox::real_path(&file.path).display().to_string());
+        let paths = self.files.values().map(|file| paths::real_path(&file.path).display().to_string());
         Some(Preview { title: format!("patch {}", paths.collect::<Vec<_>>().join(", ")), diff: self.patch.clone() })
     }
 
@@ -193,7 +194,7 @@ impl Action for Patch {
 
 impl Action for files::Request {
     fn subject(&self) -> String {
-        let path = sandbox::real_path(&self.path);
+        let path = paths::real_path(&self.path);
         match &self.operation {
             Operation::Read { .. } => format!("read {}", path.display()),
             Operation::Write { content, .. } => format!("write {} with:\n{content}", path.display()),
@@ -210,7 +211,7 @@ impl Action for files::Request {
     }
 
     fn preview(&self, policy: &Policy) -> Option<Preview> {
-        let path = sandbox::real_path(&self.path);
+        let path = paths::real_path(&self.path);
         let present = || {
             policy.refuse_read(&path).is_none().then_some(())?;
             String::from_utf8(text::read_limited(&path, PREVIEW_BYTES, "").ok()??).ok()

@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::{Action, Gate, Permit, check_reach};
 use crate::config::managed::Managed;
 use crate::error::{Error, Result};
-use crate::extend::schedules::Schedule;
 use crate::ledger::Record;
 use crate::net;
 use crate::rules::hosts::{self, HostVerdict};
 use crate::sandbox::policy::{Policy, Refusal};
+use serde::Deserialize;
+use std::path::PathBuf;
 
 #[derive(Serialize, JsonSchema)]
 pub struct McpRequest {
@@ -112,4 +113,28 @@ impl Outlet {
         self.record.append(&request.describe())?;
         self.record.commit().map(|()| Permit(request))
     }
+}
+
+/// What a model asks to have remembered.
+#[derive(Serialize, JsonSchema)]
+pub struct Proposal {
+    pub memory: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
+pub struct Schedule {
+    pub v: u32,
+    /// That of its file.
+    #[serde(default)]
+    pub name: String,
+    pub cron: String,
+    pub folder: PathBuf,
+    /// A permission profile, or one of the built-in three.
+    pub permissions: String,
+    pub prompt: String,
+    /// Of settings, as for `-p`.
+    pub profile: Option<String>,
+    pub model: Option<String>,
 }

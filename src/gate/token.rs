@@ -13,9 +13,10 @@ use crate::config::Config;
 use crate::config::secrets::{MASK, Redactor};
 use crate::error::{Error, Result};
 use crate::ledger::data::{self, Status};
+use crate::paths;
 use crate::rules::script::Script;
 use crate::sandbox::policy::{Choices, Policy};
-use crate::sandbox::{self, Command, Exit, Sandbox, Streams};
+use crate::sandbox::{Command, Exit, Sandbox, Streams};
 use crate::{home, platform, text};
 
 const OUTPUT_BYTES: usize = 16 * 1024;
@@ -73,7 +74,7 @@ impl Gate {
 
         // It has more rights than the model's commands, so they must not be able to change what it runs.
         let writable = |path: &&PathBuf| {
-            self.policy.refuse_write(path).is_none() && self.policy.is_writable(&sandbox::real_path(path))
+            self.policy.refuse_write(path).is_none() && self.policy.is_writable(&paths::real_path(path))
                 || (self.policy.is_writable(path) && path.is_symlink())
         };
         // A path may stand inside a script or a flag, and its file may not exist yet.

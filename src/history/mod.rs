@@ -18,7 +18,7 @@ use crate::identity::AgentKey;
 use crate::ledger::data::{Author, Change};
 use crate::ledger::listing::Listing;
 use crate::ledger::{Kind, catalog, reader};
-use crate::sandbox::real_path;
+use crate::paths::real_path;
 use crate::{digest, os, text};
 
 const VERSION: u32 = 1;

@@ -7,7 +7,7 @@ use crate::config::project;
 use crate::home::contents::{self, Class};
 use crate::home::{self, Home};
 use crate::os;
-use crate::sandbox::real_path;
+use crate::paths::real_path;
 
 const FOLDERS: [&str; 2] = [project::FOLDER, ".agents"];
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.md", "AGENTS.override.md"];

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::policy::{Choices, Mode, Network, Policy};
-use super::real_path;
 use crate::config::Config;
 use crate::config::settings::{Access, SandboxMode};
 use crate::error::{Error, Result};
+use crate::paths::real_path;
 use crate::rules::hosts::{HostRule, HostVerdict};
 
 #[derive(Default)]

@@ -20,7 +20,7 @@ impl Glob {
     pub fn new(base: &Path, pattern: &Path, origin: String) -> Option<Self> {
         let parts: Vec<String> = pattern.iter().map(|part| part.to_string_lossy().into_owned()).collect();
         let first = parts.iter().position(|part| part.contains(['*', '?']))?;
-        let base = super::real_path(&parts[..first].iter().fold(base.to_owned(), |base, part| base.join(part)));
+        let base = crate::paths::real_path(&parts[..first].iter().fold(base.to_owned(), |base, part| base.join(part)));
         Some(Self { base, parts: parts[first..].to_vec(), origin })
     }
 

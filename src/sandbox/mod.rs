@@ -23,7 +23,6 @@ mod profile;
 pub mod protected;
 mod reach;
 mod refusal;
-mod resolve;
 mod run_folder;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 mod seatbelt;
@@ -231,11 +230,6 @@ impl Sandbox {
 /// Also returns the paths at which it finds those two.
 pub async fn start_worker(permit: Permit<Worker>, policy: &Policy, streams: Streams) -> Result<(Running, Worker)> {
     system::start_worker(permit.into_action(), policy, streams).await
-}
-
-/// Where an absolute path leads, or would once it was created.
-pub fn real_path(path: &Path) -> PathBuf {
-    resolve::follow(path).real
 }
 
 pub fn exposure_notice(path: &Path) -> String {

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::globs::{self, Glob};
+use super::profile;
 use super::protected::{self, Protected, Protection, Secrets};
 pub use super::refusal::{Grant, Refusal};
-use super::resolve::Mounts;
-use super::{profile, real_path};
 use crate::config::git::Repository;
 use crate::config::settings::{Access, Checks, SandboxMode};
 use crate::config::{self, Config};
 use crate::error::{Error, Result};
 use crate::home;
+use crate::paths::Mounts;
+use crate::paths::real_path;
 use crate::rules::hosts::{HostRule, Hosts};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

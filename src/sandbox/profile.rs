@@ -169,7 +169,7 @@ fn apply_entry(
                 // A link in the workspace must not lead a grant out of it.
                 None if access != Access::Deny
                     && subpath != "."
-                    && !super::real_path(&literal.join(pattern)).starts_with(super::real_path(base)) => {}
+                    && !crate::paths::real_path(&literal.join(pattern)).starts_with(crate::paths::real_path(base)) => {}
                 None => policy.grant(&literal.join(pattern), access, &step.origin(place)),
             }
         }

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::policy::{Mode, Network, Policy};
 use super::protected::Protection;
-use super::real_path;
 use super::run_folder::RunFolder;
 use crate::config::settings::Access;
 use crate::error::{Error, Result};
+use crate::paths::real_path;
 
 /// In a preview, what is written in `root` goes to `upper`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::policy::{Mode, Policy};
 use super::protected::{Protected, Protection};
-use super::real_path;
 use crate::config::settings::Access;
 use crate::os::Canonical;
+use crate::paths::real_path;
 
 /// The least that would let a blocked action through.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use super::policy::{Network, Policy};
 use super::protected::Protection;
-use super::{real_path, resolve};
 use crate::config::settings::Access;
+use crate::paths;
+use crate::paths::real_path;
 
 const BASE: &str = include_str!("../../policy/seatbelt.sb");
 /// Disks and other people's terminals stay out of reach, as in the `/dev` that Linux gets.
@@ -100,7 +101,7 @@ impl Profile {
     }
 
     fn pin(&mut self, path: &Path) {
-        let trail = resolve::follow(path);
+        let trail = paths::follow(path);
         // Otherwise a folder could be filled elsewhere and then moved into a missing parent's place.
         self.pinned.extend(trail.passed.into_iter().chain(trail.real.ancestors().map(Path::to_owned)));
     }

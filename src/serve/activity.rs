@@ -12,8 +12,9 @@ use crate::agent::events::{Change, Command, Event, Measure};
 use crate::gate::Inquiry;
 use crate::gate::approval::{Answer, Question};
 use crate::model::Usage;
+use crate::paths::real_path;
+use crate::sandbox::Exit;
 use crate::sandbox::output::Output;
-use crate::sandbox::{Exit, real_path};
 use crate::text::Utf8Stream;
 use crate::tools::capabilities::Task;
 

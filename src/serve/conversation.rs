@@ -18,8 +18,8 @@ use crate::agent::events::{Event, Listener};
 use crate::agent::session::Start;
 use crate::agent::{Agent, Ending, Request, Setup, Steering};
 use crate::cancel::Cancel;
-use crate::cli::{console, forward, sessions};
 use crate::error::{Error, Result};
+use crate::front::{console, forward, sessions};
 use crate::ledger::index::Summary;
 use crate::text;
 

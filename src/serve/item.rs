@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::files::patch::format;
 use crate::gate::approval::Question;
 use crate::home::{self, Home};
-use crate::sandbox::real_path;
+use crate::paths::real_path;
 use crate::text;
 
 #[derive(Clone)]

@@ -17,13 +17,13 @@ use tokio::task::JoinSet;
 use super::Server;
 use super::rpc::Fault;
 use super::wishes::Wishes;
-use crate::cli::console;
 use crate::config::Config;
 use crate::error::{Context, Error, Result, if_exists};
+use crate::front::console;
 use crate::home::{Home, durable};
 use crate::net::{self, Url};
+use crate::paths::real_path;
 use crate::sandbox::policy::{Mode, Policy};
-use crate::sandbox::real_path;
 
 const MOST_CLIENTS: usize = 32;
 /// After a failure to accept, such as for want of file descriptors.

@@ -14,9 +14,9 @@ pub use self::desk::{Launch, Opening};
 use self::draw::painter::{self, Painter};
 use self::screen::Ui;
 use self::screen::pump::Pump;
-use crate::cli::{self, console};
 use crate::config::Config;
 use crate::error::Result;
+use crate::front::{console, signals};
 use crate::home::Home;
 use crate::os::terminal;
 
@@ -28,7 +28,7 @@ pub async fn run(launch: Launch) -> Result<u8> {
     let ui = Ui::new(redraws.then(|| Painter::new(!is_set("NO_COLOR"))), config.home.clone());
 
     painter::restore_on_panic();
-    let signalled = cli::stop_on_signals(false, painter::restore)?;
+    let signalled = signals::stop_on_signals(false, painter::restore)?;
     let mut pump = tokio::task::spawn_local(Pump::open(ui.clone())?.run());
     let stopped = async {
         // However the pump ends, there is nobody left to hear from.
@@ -44,7 +44,7 @@ pub async fn run(launch: Launch) -> Result<u8> {
     if let Some(id) = outcome? {
         console::note(&format!("\nTo go on with this session: interpreter resume {id}"));
     }
-    Ok(if signalled.is_requested() { cli::FAILURE } else { 0 })
+    Ok(if signalled.is_requested() { signals::FAILURE } else { 0 })
 }
 
 pub fn is_built_in_command(name: &str) -> bool {

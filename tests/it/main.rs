@@ -16,6 +16,7 @@ mod files;
 mod formats;
 mod hooks;
 mod limits;
+mod layers;
 mod local;
 mod managed;
 mod manual;

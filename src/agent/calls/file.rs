@@ -12,8 +12,9 @@ use crate::files::patch::format::Malformed;
 use crate::files::{self, Failure, Operation, Outcome};
 use crate::gate::Ticket;
 use crate::ledger::data;
+use crate::paths;
 use crate::prompts::Values;
-use crate::{sandbox, text};
+use crate::text;
 
 impl Agent<'_> {
     pub(in crate::agent) async fn file(
@@ -36,7 +37,7 @@ impl Agent<'_> {
                 if let Outcome::Written { before, .. } = &outcome {
                     created = before.is_none();
                 }
-                self.word_outcome(&ticket.tool, name, &sandbox::real_path(&path), outcome)?
+                self.word_outcome(&ticket.tool, name, &paths::real_path(&path), outcome)?
             }
             Err(denied) => denied,
         };

@@ -12,7 +12,7 @@ use crate::files::patch::format::{self, Edit, Section};
 use crate::files::patch::{Patch, Patched, Target};
 use crate::gate::Ticket;
 use crate::ledger::data;
-use crate::sandbox;
+use crate::paths;
 
 impl Agent<'_> {
     pub(super) async fn patch(&mut self, ticket: &Ticket, text: &str) -> Result<CallResult, Halt> {
@@ -24,7 +24,7 @@ impl Agent<'_> {
         };
         let target = |name: &str| {
             let path = self.resolve(name);
-            (name.to_owned(), Target { seen: self.history.seen.get(&sandbox::real_path(&path)).cloned(), path })
+            (name.to_owned(), Target { seen: self.history.seen.get(&paths::real_path(&path)).cloned(), path })
         };
         let files = sections.iter().flat_map(Section::names).map(target).collect();
         let patch = Patch { patch: text.into(), files, size_limit: self.config.settings.limits.file_bytes };

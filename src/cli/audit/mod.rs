@@ -10,9 +10,10 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 
 use super::args::{Listing, Shared};
-use super::{FAILURE, console, forward, inspect, load_config, schemas};
+use super::{FAILURE, console, forward, load_config, schemas};
 use crate::config::settings::Forwarded;
 use crate::error::{Error, Result};
+use crate::front;
 use crate::home::Home;
 use crate::ledger::anchor::Anchor;
 use crate::ledger::verify::{self, Expected, Report};
@@ -220,7 +221,7 @@ fn hand_over(names: &[String], all: bool, output: Option<PathBuf>, json: bool) -
     let home = Home::locate()?;
     let mut sessions: BTreeSet<String> = match names {
         [] if all => ledger::session_files(&home)?,
-        [] => [inspect::named_or_latest(&home, None)?].into(),
+        [] => [front::inspect::named_or_latest(&home, None)?].into(),
         names => names.iter().map(|name| index::find(&home, name)).collect::<Result<_>>()?,
     };
     // An export has no watermark, so a home that fails only that check must not pass as one.

@@ -9,8 +9,9 @@ use super::{Source, times};
 use crate::audit::report::Report;
 use crate::audit::search::{self, Query};
 use crate::audit::timeline::{Step, Tone};
-use crate::cli::{FAILURE, console, inspect};
+use crate::cli::{FAILURE, console};
 use crate::error::{Error, Result};
+use crate::front;
 use crate::ledger::verify::{self, ChainReport, Expected};
 use crate::ledger::{Kind, catalog, export, index, reader};
 use crate::{files, identity, text};
@@ -79,7 +80,7 @@ pub fn show(mut request: Show) -> Result<u8> {
         Some(catalog::ID) if home.catalog().exists() => catalog::ID.to_owned(),
         // One whose file is gone must be reported as that.
         Some(id) if crate::ledger::is_session_id(id) => id.to_owned(),
-        name => inspect::named_or_latest(&home, name)?,
+        name => front::inspect::named_or_latest(&home, name)?,
     };
     let (listing, catalog_scan, _) = verify::check_catalog(&home, export::is_export(&home), &Expected::default());
     let (mut report, mut steps, mut printed, mut day) = (Report::new(request.full), Vec::new(), Ok(()), String::new());

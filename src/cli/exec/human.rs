@@ -8,7 +8,7 @@ use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::agent::events::{Change, Event, Listener};
-use crate::cli::console;
+use crate::front::console;
 use crate::sandbox::Exit;
 use crate::sandbox::output::Output;
 use crate::text::{self, Utf8Stream, inert};

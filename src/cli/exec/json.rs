@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::agent::events::{self, Command, Delegation, Event, Listener, McpCall};
 use crate::cancel::Cancel;
-use crate::cli::console;
 use crate::error::{Context, Error, Result};
+use crate::front::console;
 use crate::model::Usage;
 use crate::sandbox::Exit;
 use crate::tools::capabilities::Progress;
@@ -258,7 +258,7 @@ impl Listener for JsonLines {
                     tasks.iter().map(|task| Todo { text: &task.step, completed: task.status == Progress::Completed });
                 self.completed(Content::TodoList { items: items.collect() });
             }
-            Event::Note(text) => crate::cli::console::note(text),
+            Event::Note(text) => crate::front::console::note(text),
             Event::Warning(message) => self.completed(Content::Error { message }),
             Event::TurnCompleted { answer, usage } => {
                 self.completed(Content::AgentMessage { text: answer });

@@ -16,7 +16,7 @@ use self::human::Human;
 use self::json::JsonLines;
 use super::approver::Terminal;
 use super::args::{Continuation, Exec, ExecCommand, Review, RunFlags, Shared};
-use super::{FAILURE, cancel_on_signals, console, forward, inspect, sessions};
+use super::{FAILURE, cancel_on_signals, console};
 use crate::agent::events::Listener;
 use crate::agent::session::Start;
 use crate::agent::{Agent, Ending, Request, Setup};
@@ -24,13 +24,15 @@ use crate::cancel::Cancel;
 use crate::config::Config;
 use crate::config::settings::{ApprovalPolicy, Forwarded, SandboxMode};
 use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::front;
 use crate::gate::approval;
 use crate::home::Home;
 use crate::ledger;
 use crate::model::{choice, local};
+use crate::paths;
 use crate::prompts::Prompts;
 use crate::sandbox::policy::Choices;
-use crate::{files, sandbox};
 
 pub async fn run(shared: Shared, Exec { prompt, flags: own, mut command }: Exec) -> Result<u8> {
     let mut flags = RunFlags { shared, ..RunFlags::default() };
@@ -154,7 +156,7 @@ async fn carry_out(
         };
         Ok((ending, agent.close(flags.ephemeral).await.and(settled).and(said)))
     };
-    let (ending, closed) = forward::during(&config, work).await?;
+    let (ending, closed) = front::forward::during(&config, work).await?;
     match ending {
         Ending::Answer(answer) => {
             if !flags.json {
@@ -204,7 +206,7 @@ fn continuation(
     let prompt = prompt.or(earlier_prompt);
     let prompt = if is_spoken { prompt.unwrap_or_default() } else { input::prompt(prompt, None, config, cancel)? };
     let found = match &name {
-        Some(name) => match sessions::find(config, name) {
+        Some(name) => match front::sessions::find(config, name) {
             Ok((session, warnings)) => {
                 config.warnings.extend(warnings);
                 Some(session)
@@ -212,13 +214,13 @@ fn continuation(
             Err(error) if looks_like_an_id(name) => return Err(error),
             Err(_) => None,
         },
-        None => inspect::conversations(&config.home)?.into_iter().find(|session| {
-            (sessions::is_of_provider(config, session) || session.provider == choice::ENGINE)
+        None => front::inspect::conversations(&config.home)?.into_iter().find(|session| {
+            (front::sessions::is_of_provider(config, session) || session.provider == choice::ENGINE)
                 && (which.all || Path::new(&session.cwd) == config.cwd)
                 && !session.archived
         }),
     };
-    found.iter().try_for_each(|session| sessions::keep_model(config, session))?;
+    found.iter().try_for_each(|session| front::sessions::keep_model(config, session))?;
     let start = match found.map(|session| session.id) {
         Some(id) if copy => Start::Fork(id),
         Some(id) => Start::Resume(id),
@@ -260,7 +262,7 @@ struct AnswerFile {
 impl AnswerFile {
     fn new(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).at("use", path)?;
-        let (real, is_stream) = (sandbox::real_path(&path), fs::metadata(&path).is_ok_and(|found| !found.is_file()));
+        let (real, is_stream) = (paths::real_path(&path), fs::metadata(&path).is_ok_and(|found| !found.is_file()));
         if path.is_dir() || !(is_stream || real.parent().is_some_and(Path::is_dir)) {
             return Err(Error::new(format!("cannot write the answer to {}", path.display()))
                 .hint("Give -o or --speak-to a file in a folder that exists."));
@@ -269,7 +271,7 @@ impl AnswerFile {
     }
 
     fn write(&self, answer: &[u8]) -> Result<()> {
-        if sandbox::real_path(&self.path) != self.real {
+        if paths::real_path(&self.path) != self.real {
             let message = format!(
                 "{} was replaced by a link during the run, so the answer was not written to it",
                 self.path.display()

@@ -5,9 +5,9 @@ use crate::agent::{self, Agent};
 use crate::cancel::Cancel;
 use crate::cli::approver::Terminal;
 use crate::cli::args::RunFlags;
-use crate::cli::console;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::front::console;
 use crate::text;
 
 /// Reads the recording, and fails before any work if a back end is lacking.

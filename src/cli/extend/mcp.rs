@@ -7,13 +7,16 @@ use toml_edit::{Array, InlineTable, Item, Table};
 
 use crate::cli::args::{Listing, Settings, Shared};
 use crate::cli::confine::Direct;
-use crate::cli::{cancel_on_signals, console, forward, load_config, settings};
+use crate::cli::{cancel_on_signals, console, load_config};
 use crate::config::Config;
 use crate::config::extensions::McpServer;
 use crate::config::secrets::MASK;
 use crate::error::{Context, Error, Result};
 use crate::extend::mcp::pins::{self, Catalog};
 use crate::extend::mcp::{Server, oauth};
+use crate::front;
+use crate::front::extensions::describe_server;
+use crate::front::extensions::rights;
 use crate::history::By;
 use crate::os::Canonical;
 use crate::sandbox::policy::Policy;
@@ -118,7 +121,7 @@ pub async fn run(mut shared: Shared, command: Command) -> Result<()> {
                 return Err(Error::new(format!("`{name}` is set at {origin}"))
                     .hint("Remove it there, or set its `enabled = false`."));
             }
-            settings::save_items(&config, "mcp remove", &[(vec!["mcp_servers", &name], Item::None)])?;
+            front::settings::save_items(&config, "mcp remove", &[(vec!["mcp_servers", &name], Item::None)])?;
             pins::forget(&config, &name, server)?;
             oauth::sign_out(&config, &name)?;
             console::line(&format!("Removed `{name}`."))
@@ -185,40 +188,11 @@ fn add(mut shared: Shared, request: Add) -> Result<()> {
     let server: McpServer = toml::from_str(&table.to_string()).map_err(|cause| Error::new(cause.message()))?;
     server.url.as_ref().map(|_| extend::mcp::address(&server)).transpose()?;
     Server::new(&config, name, &server, &Policy::new(&config, shared.protection.choices())?, false)?;
-    settings::save_items(&config, "mcp add", &[(vec!["mcp_servers", name], Item::Table(table))])?;
+    front::settings::save_items(&config, "mcp add", &[(vec!["mcp_servers", name], Item::Table(table))])?;
     console::line(&format!(
         "Added `{name}`: {}.\nIts tools are pinned when it first starts. `interpreter mcp accept {name}` shows them now.",
         rights(&server)
     ))
-}
-
-fn rights(server: &McpServer) -> String {
-    let paths = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
-    let grants = [
-        ("has the profile", server.permissions.clone().unwrap_or_default()),
-        ("also reads", paths(&server.read)),
-        ("writes", paths(&server.write)),
-        ("reaches", server.hosts.join(", ")),
-    ];
-    let grants: Vec<String> =
-        grants.iter().filter(|it| !it.1.is_empty()).map(|(verb, what)| format!("{verb} {what}")).collect();
-    match server.url {
-        Some(_) => "over HTTP".into(),
-        None if grants.is_empty() => "it only reads, with no network".into(),
-        None => format!("it {}", grants.join("; ")),
-    }
-}
-
-/// Its state and its rights.
-pub fn describe(config: &Config, name: &str, server: &McpServer) -> String {
-    let state = match Catalog::load(config, name, server) {
-        _ if !server.enabled => "off".into(),
-        _ if config.check_server(name, server).is_err() => "forbidden".into(),
-        Ok(Some(catalog)) => text::count(catalog.tools.keys().filter(|tool| server.offers(tool)).count(), "tool"),
-        Ok(None) => "not started yet".into(),
-        Err(_) => "its pin is damaged".into(),
-    };
-    format!("{state}; {}{}", rights(server), if oauth::is_signed_in(config, name, server) { ", signed in" } else { "" })
 }
 
 fn as_json(config: &Config, name: &str, server: &McpServer) -> Value {
@@ -242,7 +216,7 @@ fn list(config: &Config, json: bool) -> Result<()> {
         return Ok(());
     }
     let rows = all.map(|(name, it)| {
-        [name.clone(), text::summary(&config.redactor.text(it.place()), 50), describe(config, name, it)]
+        [name.clone(), text::summary(&config.redactor.text(it.place()), 50), describe_server(config, name, it)]
     });
     console::table(&[["SERVER", "IS", "STATE"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())
 }
@@ -252,7 +226,7 @@ fn get(config: &Config, name: &str, json: bool) -> Result<()> {
     if json {
         return console::json(&as_json(config, name, server));
     }
-    console::line(&format!("{}\n{}", config.redactor.text(server.place()), describe(config, name, server)))?;
+    console::line(&format!("{}\n{}", config.redactor.text(server.place()), describe_server(config, name, server)))?;
     let rows = Catalog::load(config, name, server)?.unwrap_or_default().tools.into_iter().map(|(tool, about)| {
         let state =
             if server.offers(&tool) { format!("{:?}", server.approval(&tool)).to_lowercase() } else { "off".into() };
@@ -272,7 +246,7 @@ async fn accept(config: &Config, name: &str, yes: bool) -> Result<()> {
         direct.gate.record.checkpoint()?;
         now.unwrap_or_else(|| Err(Error::new("it was interrupted")))
     };
-    let now = forward::during(config, work).await.context(format_args!("the MCP server `{name}` did not start"));
+    let now = front::forward::during(config, work).await.context(format_args!("the MCP server `{name}` did not start"));
     let now = now.map_err(|error| error.map_text(|text| config.redactor.text(text.into())))?;
     let earlier = Catalog::load(config, name, settings).ok().flatten();
     if earlier.as_ref() == Some(&now) {

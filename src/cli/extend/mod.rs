@@ -3,10 +3,8 @@
 mod mcp;
 mod plugins;
 mod schedules;
-pub mod skills;
+mod skills;
 
-pub use self::mcp::describe as describe_server;
-pub use self::plugins::{describe_state, switch as switch_plugin};
 use super::args::Shared;
 use crate::error::Result;
 

@@ -8,13 +8,16 @@ use tokio::io::AsyncReadExt;
 
 use crate::cli::args::{Listing, Settings, Shared};
 use crate::cli::confine::Direct;
-use crate::cli::{cancel_on_signals, console, forward, load_config, settings};
+use crate::cli::{cancel_on_signals, console, load_config};
 use crate::config::Config;
-use crate::config::plugins::{Contents, Plugin, State};
+use crate::config::plugins::Contents;
 use crate::error::{Context, Error, Result};
 use crate::extend::plugins::{self, Staged};
+use crate::front;
+use crate::front::extensions::{describe_plugin, switch_plugin};
 use crate::home::contents;
 use crate::net::{self, Url};
+use crate::paths;
 use crate::sandbox::policy::Policy;
 use crate::sandbox::{self, Exit, Needs};
 use crate::text;
@@ -81,22 +84,7 @@ pub async fn run(mut shared: Shared, command: Command) -> Result<()> {
         return Err(Error::new(format!("there is no plugin `{name}`")).hint("See `interpreter plugin list`."));
     }
     let remove = || plugins::remove(&config.home, name).map(|()| format!("Removed `{name}`."));
-    console::line(&on.map_or_else(remove, |on| switch(&config, name, on))?)
-}
-
-/// Returns what to tell the owner.
-pub fn switch(config: &Config, name: &str, on: bool) -> Result<String> {
-    settings::save_items(config, "plugin", &[(vec!["plugins", name, "enabled"], on.into())])?;
-    Ok(format!("`{name}` is {}.", if on { "on" } else { "off" }))
-}
-
-pub fn describe_state(plugin: &Plugin) -> &'static str {
-    match plugin.state {
-        State::On => "on",
-        State::Off => "off",
-        State::Forbidden => "forbidden",
-        State::Changed(_) => "changed",
-    }
+    console::line(&on.map_or_else(remove, |on| switch_plugin(&config, name, on))?)
 }
 
 fn list(config: &Config, json: bool) -> Result<()> {
@@ -104,7 +92,7 @@ fn list(config: &Config, json: bool) -> Result<()> {
     offered.retain(|(name, _)| !config.plugins.iter().any(|plugin| plugin.pin.source == *name));
     if json {
         let installed = config.plugins.iter().map(|it| {
-            json!({"name": it.name, "state": describe_state(it), "folder": it.folder, "source": it.pin.source, "commit": it.pin.commit, "sha256": it.pin.sha256})
+            json!({"name": it.name, "state": describe_plugin(it), "folder": it.folder, "source": it.pin.source, "commit": it.pin.commit, "sha256": it.pin.sha256})
         });
         let offered = offered
             .iter()
@@ -118,7 +106,7 @@ fn list(config: &Config, json: bool) -> Result<()> {
     let installed = config
         .plugins
         .iter()
-        .map(|it| [&it.name, describe_state(it), text::head(&it.pin.sha256, 12), &it.pin.source].map(String::from));
+        .map(|it| [&it.name, describe_plugin(it), text::head(&it.pin.sha256, 12), &it.pin.source].map(String::from));
     let offered = offered
         .into_iter()
         .map(|(name, folder)| [name, "not added".into(), String::new(), folder.display().to_string()]);
@@ -132,12 +120,12 @@ fn list(config: &Config, json: bool) -> Result<()> {
 }
 
 async fn add(config: &Config, Add { source, revision, path, sha256, yes, .. }: Add) -> Result<()> {
-    settings::require_no_pin(config).map_err(|error| error.hint("Lift the pin first."))?;
+    front::settings::require_no_pin(config).map_err(|error| error.hint("Lift the pin first."))?;
     let (scratch, offered) = (tempfile::tempdir()?, plugins::on_offer(config).into_iter().find(|it| it.0 == source));
     let (folder, source, commit) = match (offered, Url::parse(&source).ok().filter(|_| source.contains("://"))) {
         (Some((_, folder)), _) => (folder, source, None),
         (None, Some(url)) => {
-            let commit = fetch(config, &url, &revision, &sandbox::real_path(scratch.path())).await?;
+            let commit = fetch(config, &url, &revision, &paths::real_path(scratch.path())).await?;
             (scratch.path().join("clone"), url.into(), Some(commit))
         }
         (None, None) => {
@@ -146,8 +134,8 @@ async fn add(config: &Config, Add { source, revision, path, sha256, yes, .. }: A
             (folder.clone(), folder.display().to_string(), None)
         }
     };
-    let inner = sandbox::real_path(&folder.join(path.unwrap_or_default()));
-    if !inner.starts_with(sandbox::real_path(&folder)) {
+    let inner = paths::real_path(&folder.join(path.unwrap_or_default()));
+    if !inner.starts_with(paths::real_path(&folder)) {
         return Err(Error::new("--path leads out of it").hint("Name a folder inside."));
     }
     let staged = Staged::copy(config, &inner).context(format_args!("cannot add {source}"))?;
@@ -211,7 +199,7 @@ async fn fetch(config: &Config, url: &Url, revision: &str, into: &Path) -> Resul
         direct.notices.iter().for_each(|notice| console::warning(notice));
         direct.gate.record.checkpoint().and(exit)
     };
-    let exit = forward::during(config, work).await?;
+    let exit = front::forward::during(config, work).await?;
     match exit {
         Exit::Code(0) => Ok(text::read_named(&into.join("commit"), 100)?.trim().into()),
         _ => Err(Error::new(format!("git could not fetch {url}: {}", text::summary(&text::decode_lossy(&said), 400)))

@@ -194,7 +194,7 @@ async fn fire(home: &Home, schedule: &Schedule, only_if_due: bool) -> Result<u8>
     let words = ["interpreter", "exec"].map(String::from).into_iter().chain(flags).chain(["--".into(), prompt.clone()]);
     let outcome = match Cli::try_parse_from(words).map(|cli| cli.command) {
         // A link put in its place must not move the job.
-        _ if crate::sandbox::real_path(folder) != *folder => {
+        _ if crate::paths::real_path(folder) != *folder => {
             Err(Error::new(format!("{} is now a link", folder.display())).hint("Add the schedule again."))
         }
         Ok(Some(args::Command::Exec(mut request))) => {

@@ -1,13 +1,11 @@
 //! `skills`.
 
-use toml_edit::{ArrayOfTables, Item, Table};
-
 use crate::cli::args::{Listing, Settings, Shared};
-use crate::cli::{console, load_config, settings};
+use crate::cli::{console, load_config};
 use crate::config::Config;
-use crate::config::extensions::SkillSwitch;
 use crate::error::{Error, Result};
 use crate::extend::skills::{self, Skill};
+use crate::front::extensions::{describe_skill, switch_skill};
 use crate::sandbox::policy::Policy;
 use crate::text;
 
@@ -47,31 +45,7 @@ pub fn run(mut shared: Shared, command: Command) -> Result<()> {
     let config = load_config(&mut shared, settings)?;
     let missing = || Error::new(format!("there is no skill `{name}`")).hint("See `interpreter skills list`.");
     let skill = all(&config)?.into_iter().find(|skill| skill.name == name).ok_or_else(missing)?;
-    console::line(&on.map_or(Ok(skill.body), |on| switch(&config, &name, on))?)
-}
-
-/// Returns what to tell the owner.
-pub fn switch(config: &Config, name: &str, on: bool) -> Result<String> {
-    let (origin, own) = (config.origin("skills.config"), config.home.root().join("config.toml"));
-    let earlier = &config.settings.skills.config;
-    if !earlier.is_empty() && origin.file != Some(own) {
-        return Err(Error::new(format!("`skills.config` is set at {origin}")).hint("Change it there."));
-    }
-    let new = SkillSwitch { name: Some(name.into()), path: None, enabled: on };
-    let table = |SkillSwitch { name, path, enabled }: &SkillSwitch| {
-        let fields = [("name", name.as_deref()), ("path", path.as_deref().and_then(|path| path.to_str()))];
-        let mut table: Table = fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        table["enabled"] = (*enabled).into();
-        table
-    };
-    let tables: ArrayOfTables =
-        earlier.iter().filter(|switch| switch.name != new.name).chain([&new]).map(table).collect();
-    settings::save_items(config, "skills", &[(vec!["skills", "config"], Item::ArrayOfTables(tables))])?;
-    Ok(format!("`{name}` is {}.", if on { "on" } else { "off" }))
-}
-
-pub fn describe_state(skill: &Skill) -> &'static str {
-    [(!skill.enabled, "off"), (!skill.implicit, "by name")].into_iter().find(|it| it.0).map_or("on", |it| it.1)
+    console::line(&on.map_or(Ok(skill.body), |on| switch_skill(&config, &name, on))?)
 }
 
 fn list(skills: &[Skill], json: bool) -> Result<()> {
@@ -83,7 +57,7 @@ fn list(skills: &[Skill], json: bool) -> Result<()> {
         return Ok(());
     }
     let rows = skills.iter().map(|it| {
-        [it.name.clone(), describe_state(it).into(), text::summary(&it.description, 50), it.path.display().to_string()]
+        [it.name.clone(), describe_skill(it).into(), text::summary(&it.description, 50), it.path.display().to_string()]
     });
     console::table(&[["SKILL", "STATE", "ABOUT", "FILE"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())
 }

@@ -8,13 +8,14 @@ use serde_json::json;
 
 use super::{Asking, config_even_if_broken};
 use crate::cli::args::{Listing, Shared};
-use crate::cli::{console, load_config, sessions};
+use crate::cli::{console, load_config};
 use crate::config::Config;
 use crate::custody::delete::Deletion;
 use crate::custody::erase::Erasure;
 use crate::custody::export;
 use crate::custody::import::{Plan, Staged};
 use crate::error::{Context, Error, Result};
+use crate::front;
 use crate::ledger::index;
 use crate::model::keyring;
 use crate::{identity, text};
@@ -181,7 +182,7 @@ fn find(config: &Config, name: &str) -> Result<(String, String)> {
         }
         (None, _) => index::find(&config.home, name)?,
     };
-    Ok((id.clone(), all.iter().find(|session| session.id == id).map(sessions::title).unwrap_or_default()))
+    Ok((id.clone(), all.iter().find(|session| session.id == id).map(front::sessions::title).unwrap_or_default()))
 }
 
 pub fn erase(mut shared: Shared, Erase { asking }: Erase) -> Result<()> {

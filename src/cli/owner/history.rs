@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{Asking, config_even_if_broken, remind_of_pin};
 use crate::cli::args::{Listing, Shared};
-use crate::cli::console;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::front::console;
 use crate::history::{By, History, Version, credentials};
 use crate::ledger::data::{Author, Change};
 use crate::text;

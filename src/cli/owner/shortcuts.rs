@@ -9,12 +9,13 @@ use crate::agent::session::SHORTCUT;
 use crate::cli::approver::Terminal;
 use crate::cli::args::{Listing, Protection, Settings, Shared};
 use crate::cli::confine::{self, Direct};
-use crate::cli::{cancel_on_signals, console, forward, load_config, settings, streams};
+use crate::cli::{cancel_on_signals, console, load_config, streams};
 use crate::config::Config;
 use crate::config::hooks::Event;
 use crate::config::settings::ApprovalPolicy;
 use crate::error::{Error, Result};
 use crate::extend::shortcuts::{self, Shortcut};
+use crate::front;
 use crate::gate::approval;
 use crate::history::{By, History};
 use crate::ledger::data;
@@ -140,7 +141,7 @@ pub async fn run(mut shared: Shared, command: Command) -> Result<u8> {
             console::line(&format!("Removed `{name}`."))
         }
         Command::Learn { state, settings } => {
-            settings::save(
+            front::settings::save(
                 &load_config(&mut shared, settings)?,
                 "shortcuts learn",
                 &[("shortcuts.learn", (state == "on").into())],
@@ -202,6 +203,6 @@ async fn carry_out(mut shared: Shared, Run { name, arguments, protection, settin
         notices.extend(was_hindered.then(|| "it ran read-only; to let it write here, add `-s workspace-write`".into()));
         record.checkpoint().map(|()| (exit, notices))
     };
-    let (exit, notices) = forward::during(&config, work).await?;
+    let (exit, notices) = front::forward::during(&config, work).await?;
     confine::conclude(&exit, &notices, relays)
 }

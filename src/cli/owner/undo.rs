@@ -10,9 +10,10 @@ use crate::agent::revision::{self, Revision, Wish};
 use crate::agent::session::SHORTCUT;
 use crate::agent::thread::Thread;
 use crate::cli::args::{Listing, Shared};
-use crate::cli::{console, inspect, load_config, sessions};
+use crate::cli::{console, load_config};
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::front;
 use crate::ledger::index;
 use crate::text;
 use crate::undo::difference::Difference;
@@ -60,10 +61,10 @@ pub struct Diff {
 /// Unless it is named, the latest that has something to undo, or else to redo.
 fn session(config: &Config, name: Option<&str>, wish: Wish) -> Result<String> {
     if let Some(name) = name {
-        return sessions::find(config, name).map(|(session, _)| session.id);
+        return front::sessions::find(config, name).map(|(session, _)| session.id);
     }
     let mut all = index::sessions(&config.home)?;
-    all.retain(|session| session.source == SHORTCUT || inspect::is_conversation(session));
+    all.retain(|session| session.source == SHORTCUT || front::inspect::is_conversation(session));
     let latest = all.iter().min_by_key(|session| Path::new(&session.cwd) != config.cwd);
     let latest = latest.ok_or_else(|| Error::new("there are no sessions yet"))?;
     let fits = |id: &str| match (Thread::read(&config.home, id), wish) {

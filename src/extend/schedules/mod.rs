@@ -8,14 +8,13 @@ use std::path::PathBuf;
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::ZonedDateTime;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 // The daemon, which fires them, exists only on Unix.
 #[cfg_attr(not(unix), allow(unused_imports))]
 pub use self::runs::{Runs, keep_firing};
 use crate::config::Config;
 use crate::error::{Error, Result};
+pub use crate::gate::extensions::Schedule;
 use crate::history::{By, History};
 use crate::home::Home;
 use crate::text;
@@ -24,24 +23,6 @@ pub const VERSION: u32 = 1;
 pub const HOW_THEY_FIRE: &str =
     "It fires while the daemon runs, or from the unit that `interpreter schedule unit` makes.";
 const FILE_BYTES: u64 = 1 << 20;
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(!deny_unknown_fields)]
-pub struct Schedule {
-    pub v: u32,
-    /// That of its file.
-    #[serde(default)]
-    pub name: String,
-    pub cron: String,
-    pub folder: PathBuf,
-    /// A permission profile, or one of the built-in three.
-    pub permissions: String,
-    pub prompt: String,
-    /// Of settings, as for `-p`.
-    pub profile: Option<String>,
-    pub model: Option<String>,
-}
 
 pub fn file(home: &Home, name: &str) -> Result<PathBuf> {
     super::check_name(name, "schedule").map(|()| home.schedules().join(format!("{name}.toml")))

@@ -18,7 +18,8 @@ use self::commit::Slot;
 use self::format::{Edit, Section};
 use super::{Document, Failure, atomic};
 use crate::error::Context;
-use crate::{sandbox, text};
+use crate::paths;
+use crate::text;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Patch {
@@ -133,7 +134,7 @@ impl<'a> Plan<'a> {
     }
 
     fn slot(&mut self, path: &Path) -> Result<&mut Slot, Failure> {
-        let path = sandbox::real_path(path);
+        let path = paths::real_path(path);
         let position = *self.by_path.entry(path.clone()).or_insert(self.slots.len());
         if position == self.slots.len() {
             let before = text::read_limited(&path, self.patch.size_limit, "limits.file_bytes")?;

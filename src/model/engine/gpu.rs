@@ -34,7 +34,7 @@ pub fn devices(settings: &Engine) -> Result<Vec<PathBuf>> {
 #[cfg(unix)]
 fn is_device(path: &std::path::Path) -> bool {
     use std::os::unix::fs::FileTypeExt;
-    let is_plain = path.starts_with("/dev") && crate::sandbox::real_path(path) == path;
+    let is_plain = path.starts_with("/dev") && crate::paths::real_path(path) == path;
     is_plain && path.metadata().is_ok_and(|found| found.file_type().is_char_device())
 }
 

@@ -18,13 +18,14 @@ use crate::cancel::Cancel;
 use crate::error::{Context, Result};
 use crate::net::proxy::{self, Judge};
 use crate::os::{self, Canonical};
+use crate::paths;
 use crate::sandbox::job::{ENGINE_ROLE, Exit, Job, KILLED, Program, Streams, unavailable};
 use crate::sandbox::placeholders::Placeholders;
 use crate::sandbox::policy::{Mode, Network, Policy};
 use crate::sandbox::protected::Protection;
 use crate::sandbox::run_folder::RunFolder;
 use crate::sandbox::seatbelt::Profile;
-use crate::sandbox::{Worker, environment, hard_links, resolve};
+use crate::sandbox::{Worker, environment, hard_links};
 
 /// By its full path, so that nothing on PATH stands in for it.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -88,7 +89,7 @@ impl Confinement {
     fn hold_places(&mut self, policy: &Policy) -> Result<()> {
         self.absent.clear();
         for entry in policy.protected.iter().filter(|entry| entry.protection != Protection::Hidden) {
-            let trail = resolve::follow(&entry.path);
+            let trail = paths::follow(&entry.path);
             let place = trail.missing.as_ref().unwrap_or(&trail.real);
             if entry.protection == Protection::Reserved && policy.is_writable(place) {
                 self.placeholders.hold(place)?;

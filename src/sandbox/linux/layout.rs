@@ -11,10 +11,11 @@ use super::protocol::{SHARED_MEMORY_PATH, TEMP_PATH};
 use crate::config::settings::Access;
 use crate::error::Result;
 use crate::os::Canonical;
+use crate::paths;
+use crate::sandbox::Worker;
 use crate::sandbox::placeholders::Placeholders;
 use crate::sandbox::policy::Policy;
 use crate::sandbox::protected::Protection;
-use crate::sandbox::{Worker, resolve};
 
 /// The sandbox has its own of each.
 const REPLACED: [&str; 3] = ["/dev", "/proc", TEMP_PATH];
@@ -63,11 +64,11 @@ impl Layout {
 
         let (mut passed, mut absent) = (BTreeSet::new(), Vec::new());
         for (path, entry) in policy.access.iter().filter(|(path, _)| path.parent().is_some()) {
-            let mut trail = resolve::follow(path);
+            let mut trail = paths::follow(path);
             match (&trail.missing, entry.access) {
                 // A folder that was granted is made, so that its parent need not be.
                 (Some(_), Access::Write) if trail.real == *path && fs::create_dir_all(path).is_ok() => {
-                    trail = resolve::follow(path)
+                    trail = paths::follow(path)
                 }
                 (Some(missing), _) if missing.parent().is_some_and(|parent| policy.is_writable(parent)) => {
                     absent.push(path.clone())
@@ -117,7 +118,7 @@ impl Layout {
         let listed = policy.protected.iter().map(|entry| (&entry.path, entry.protection));
         let mut absent = Vec::new();
         for (path, how) in listed.chain(matched.iter().map(|path| (path, Protection::Hidden))) {
-            let trail = resolve::follow(path);
+            let trail = paths::follow(path);
             let target = trail.missing.as_ref().unwrap_or(&trail.real);
             match (how, &trail.missing) {
                 (Protection::Hidden, None) => self.hidden.extend(policy.mounts.names(target)),

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use super::protocol::{Restrictions, SHARED_MEMORY_PATH};
 use crate::config::settings::Access;
+use crate::paths::real_path;
 use crate::sandbox::policy::Policy;
 use crate::sandbox::protected::Protection;
-use crate::sandbox::real_path;
 
 pub const NOTICE: &str = "user namespaces are unavailable, so commands run in the weaker `landlock-only` sandbox. \
     `interpreter doctor` says what it leaves open and how to get the full one.";

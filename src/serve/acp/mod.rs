@@ -17,9 +17,9 @@ use super::rpc::{Fault, Outcome, Service, answer, parse};
 use super::wishes::Wishes;
 use super::{VERSION, item, lists};
 use crate::agent::session::Start;
-use crate::cli::{console, inspect, sessions};
 use crate::error::{Error, Result};
-use crate::sandbox::real_path;
+use crate::front::{console, inspect, sessions};
+use crate::paths::real_path;
 
 const IGNORED_SERVERS: &str =
     "the editor's MCP servers are not used; add those that you want with `interpreter mcp add`";

@@ -19,9 +19,9 @@ use super::rpc::{Fault, Outcome, Service, answer, parse};
 use super::wishes::Wishes;
 use super::{VERSION, lists};
 use crate::agent::session::Start;
-use crate::cli::{inspect, sessions};
 use crate::error::{Error, Result};
-use crate::sandbox::real_path;
+use crate::front::{inspect, sessions};
+use crate::paths::real_path;
 
 const LONGEST_PAGE: usize = 1000;
 

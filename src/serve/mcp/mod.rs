@@ -105,7 +105,7 @@ impl Mcp {
     async fn go_on(&mut self, arguments: Value) -> Result<(String, String)> {
         let tools::Reply { thread_id, prompt } = checked(arguments)?;
         if self.conversations.get(&thread_id).is_err() {
-            let sessions = crate::cli::inspect::conversations(&self.conversations.server.home)?;
+            let sessions = crate::front::inspect::conversations(&self.conversations.server.home)?;
             let session = sessions.into_iter().find(|it| it.id == thread_id && it.source == FrontEnd::Mcp.name());
             let session = session.ok_or_else(|| {
                 Error::new(format!("`{}` is not a thread that `codex` began", text::summary(&thread_id, 100)))

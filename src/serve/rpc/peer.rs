@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::Fault;
 use super::lines::Outbox;
 use crate::cancel::Cancel;
-use crate::cli::console;
+use crate::front::console;
 
 pub struct Peer {
     pub(super) outbox: Outbox,

@@ -8,10 +8,10 @@ use super::sitting::Sitting;
 use crate::agent::revision::Wish;
 use crate::agent::session::{self, Start};
 use crate::agent::{COMPACT, Ending, Request};
-use crate::cli::login;
 use crate::config::harness::{self, Harness};
 use crate::config::settings::{ApprovalPolicy, SandboxMode};
 use crate::error::{Context, Error, Result};
+use crate::front::login;
 use crate::ledger::data::{Errand, Label};
 use crate::sandbox::policy::Mode;
 use crate::tui::Opening;
@@ -275,7 +275,7 @@ impl Sitting<'_> {
         if let Some(reason) = self.setting.policy.protection_of(&path) {
             return Err(Error::new(reason).hint("Name another file."));
         }
-        let (path, markdown) = (crate::sandbox::real_path(&path), self.config.redactor.text(self.ui.markdown()));
+        let (path, markdown) = (crate::paths::real_path(&path), self.config.redactor.text(self.ui.markdown()));
         let markdown = text::inert(&markdown);
         gate::admit_errand(
             &self.config.home,

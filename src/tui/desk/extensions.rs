@@ -2,10 +2,10 @@
 
 use super::Flow;
 use super::sitting::Sitting;
-use crate::cli::extend;
 use crate::config::plugins::State;
 use crate::error::Result;
 use crate::extend::skills;
+use crate::front::extensions;
 use crate::text;
 use crate::tui::draw::blocks::Block;
 use crate::tui::screen::Menu;
@@ -17,7 +17,7 @@ impl Sitting<'_> {
             0 => self.ui.note("There are no MCP servers. `interpreter mcp add` adds one."),
             _ => self.report(
                 "MCP servers",
-                all.map(|(name, it)| (name.clone(), extend::describe_server(self.config, name, it))),
+                all.map(|(name, it)| (name.clone(), extensions::describe_server(self.config, name, it))),
             ),
         }
     }
@@ -25,13 +25,12 @@ impl Sitting<'_> {
     pub async fn switch_skill(&mut self) -> Result<Flow> {
         let (all, warnings) = skills::all(self.config, &self.setting.policy);
         warnings.into_iter().for_each(|warning| self.ui.show(Block::Warning(warning)));
-        let about = |it: &skills::Skill| {
-            format!("{}: {}", extend::skills::describe_state(it), text::summary(&it.description, 100))
-        };
+        let about =
+            |it: &skills::Skill| format!("{}: {}", extensions::describe_skill(it), text::summary(&it.description, 100));
         let items = all.iter().map(|skill| (format!("${}", skill.name), about(skill))).collect();
         match self.pick("skill", "One is a folder with a SKILL.md, in .agents/skills.", items).await {
             Some(place) => {
-                Ok(self.desk.reload(extend::skills::switch(self.config, &all[place].name, !all[place].enabled)?))
+                Ok(self.desk.reload(extensions::switch_skill(self.config, &all[place].name, !all[place].enabled)?))
             }
             None => Ok(Flow::Stay),
         }
@@ -41,10 +40,10 @@ impl Sitting<'_> {
         let all = &self.config.plugins;
         let items = all
             .iter()
-            .map(|it| (it.name.clone(), format!("{}: {}", extend::describe_state(it), it.pin.source)))
+            .map(|it| (it.name.clone(), format!("{}: {}", extensions::describe_plugin(it), it.pin.source)))
             .collect();
         match self.pick("plugin", "`interpreter plugin add` adds one.", items).await {
-            Some(place) => Ok(self.desk.reload(extend::switch_plugin(
+            Some(place) => Ok(self.desk.reload(extensions::switch_plugin(
                 self.config,
                 &all[place].name,
                 all[place].state == State::Off,

@@ -1,11 +1,11 @@
 //! What comes before the first prompt, as far as it is needed: consent, a session, a model, and trust in the folder.
 
 use super::{Desk, Opening};
-use crate::cli::{consent, trust};
 use crate::config::Config;
 use crate::config::settings::TrustLevel;
 use crate::config::tree::Layer;
 use crate::error::{Error, Result};
+use crate::front::{consent, trust};
 use crate::model::store::Store;
 use crate::tui::draw::blocks::Block;
 use crate::tui::draw::rows::{self, Row};

@@ -25,10 +25,10 @@ use super::draw::rows::{Row, span};
 use super::draw::style::{BOLD, DIM};
 use super::screen::Ui;
 use crate::agent::session::Start;
-use crate::cli::forward;
 use crate::config::settings::ApprovalPolicy;
 use crate::config::{Config, Overrides};
 use crate::error::Result;
+use crate::front::forward;
 use crate::gate::approval;
 use crate::home::{self, Home};
 use crate::ledger::index::Summary;
@@ -198,7 +198,7 @@ impl Desk {
         if self.wishes.overrides.local_server && self.wishes.model.is_none() {
             local::choose_server(&mut config).await?;
         }
-        self.wishes.resumed.iter().try_for_each(|session| crate::cli::sessions::keep_model(&mut config, session))?;
+        self.wishes.resumed.iter().try_for_each(|session| crate::front::sessions::keep_model(&mut config, session))?;
         local::choose_model(&mut config).await?;
         config.settings.approval_policy = Some(approval::policy_for(&config, !self.yolo)?);
         let choice = choice::choose(&config)?;

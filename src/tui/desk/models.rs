@@ -2,9 +2,9 @@
 
 use super::sitting::Sitting;
 use super::{Desk, Flow};
-use crate::cli::settings;
 use crate::config::{Config, secrets};
 use crate::error::{Error, Result};
+use crate::front::settings;
 use crate::model::choice::{Choice, DEFAULT_OPENAI_MODEL, ENGINE, OPENAI};
 use crate::model::local;
 use crate::model::store::{self, PullError, Step, Store};

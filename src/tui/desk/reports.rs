@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::sitting::Sitting;
-use crate::cli::inspect;
 use crate::config::settings::ApprovalPolicy;
 use crate::config::tree::{Layer, Leaf, show_key};
 use crate::error::{Error, Result};
+use crate::front::inspect;
 use crate::ledger::{index, verify};
 use crate::model::local;
 use crate::sandbox::policy::Network;

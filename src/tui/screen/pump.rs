@@ -6,8 +6,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::keymap::Effect;
 use super::{Dialog, Screen, Ui};
-use crate::cli::editor;
 use crate::error::{Context, Result};
+use crate::front::editor;
 use crate::os::TerminalSignal;
 use crate::os::terminal::{self, Keyboard, Signals};
 use crate::tui::input::completion;

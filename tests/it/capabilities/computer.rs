@@ -52,6 +52,7 @@ fn a_model_without_vision_fills_in_and_saves_a_form() {
         let screens = world.entries("result").into_iter().filter(|entry| entry.to_string().contains("image/png"));
         assert_eq!(screens.count(), 6);
         world.run(&["audit", "verify"]).ok();
+        assert_has(&world.run(&["audit", "show"]).ok().out, "Use the private display");
     }
 }
 

@@ -128,3 +128,15 @@ fn the_terminal_switches_harness() {
         .quit();
     assert!(offered(&model).contains(&"bash".into()));
 }
+
+#[test]
+fn the_agent_tool_returns_the_subagents_report() {
+    let model = Model::thinking(Wire::Chat, |request| match &request.body {
+        body if body.contains("\"role\":\"tool\"") => say("done"),
+        body if body.contains("count the stars") => say("Seven stars."),
+        _ => call("Agent", json!({"description": "count", "prompt": "count the stars"})),
+    });
+    let world = World::with(&model);
+    world.run(&["exec", "--enable", "multi_agent", "-c", "harness=claude-code", "go"]).ok();
+    assert_has(&model.results()[0], "Seven stars.");
+}

@@ -111,6 +111,7 @@ fn each_search_service_is_asked_as_its_api_says() {
         assert_eq!(request.path, path);
         key.into_iter().for_each(|(header, value)| assert_eq!(request.headers[header], value));
         assert_has(&model.results()[0], "Tides\nhttps://tides.example/\nat noon");
+        assert_has(&world.run(&["audit", "show"]).ok().out, &format!("Ask {} to search", server.url()));
         assert!(!world.sessions().iter().any(|file| world.read(file).contains("find-0123456789")));
     }
 }

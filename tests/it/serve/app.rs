@@ -249,3 +249,30 @@ fn a_server_with_no_sandbox_still_confines_a_thread_that_names_a_mode() {
     }
     client.leave();
 }
+
+#[test]
+fn the_models_plan_search_and_question_reach_the_client() {
+    let model = Model::new([
+        call("update_plan", json!({"plan": [{"step": "look", "status": "in_progress"}]})),
+        call("web_search", json!({"query": "paint"})),
+        call("request_user_input", json!({"questions": [{"id": "colour", "question": "Which colour?"}]})),
+        say("ok"),
+    ]);
+    let world = World::with(&model);
+    world.add_config(&format!(
+        "[tools]\nupdate_plan = true\nrequest_user_input = true\n[web]\nfolder = {:?}",
+        world.work
+    ));
+    let mut client = Client::app(&world, ASKING);
+    let thread = client.thread(json!({}));
+    client.begin(&thread, "go");
+    let question = client.until(|message| message["method"] == "item/tool/requestUserInput");
+    assert_eq!(question["params"]["questions"][0]["question"], "Which colour?");
+    client.write(json!({"id": question["id"], "result": {"answers": {"colour": {"answers": ["Green"]}}}}));
+    client.ending();
+    assert_has(&model.results()[2], "The user answered: Green");
+    assert_eq!(client.all("turn/plan/updated")[0]["plan"], json!([{"step": "look", "status": "inProgress"}]));
+    assert!(
+        items(&client, "item/completed").iter().any(|item| item["type"] == "webSearch" && item["query"] == "paint")
+    );
+}

@@ -6,6 +6,11 @@ use std::path::{Component, Path, PathBuf};
 #[cfg(any(windows, test))]
 use crate::os::Canonical;
 
+/// Where an absolute path leads, or would once it was created.
+pub fn real_path(path: &Path) -> PathBuf {
+    follow(path).real
+}
+
 /// The kernel's own limit.
 #[cfg(unix)]
 const MAX_LINKS: usize = 40;
