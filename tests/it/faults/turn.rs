@@ -91,7 +91,9 @@ fn an_ephemeral_turn() {
 fn an_ephemeral_session_is_erased_after_a_kill_and_not_while_it_runs() {
     let model = Model::new([shell("echo marmot; seq 9000"), Step::Hang]);
     let world = World::with(&model);
-    let mut child = world.command(&["exec", "--ephemeral", "marmot"]).spawn().unwrap();
+    // Nothing reads its output, which could fill a pipe.
+    let mut child =
+        world.command(&["exec", "--ephemeral", "marmot"]).stderr(std::process::Stdio::null()).spawn().unwrap();
     wait_until("it has acted", || model.requests().len() == 2);
     assert_has(&world.line("audit search marmot").ok().out, "marmot");
     child.kill().and_then(|()| child.wait()).unwrap();
