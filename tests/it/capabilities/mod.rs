@@ -8,6 +8,8 @@ mod platform;
 mod voice;
 mod web;
 
+use std::path::{Path, PathBuf};
+
 use serde_json::Value;
 
 use crate::support::*;
@@ -16,6 +18,14 @@ use crate::support::*;
 fn offered(model: &Model) -> Vec<String> {
     let name = |tool: &Value| tool["function"]["name"].as_str().or(tool["name"].as_str()).unwrap().to_owned();
     model.last().json()["tools"].as_array().unwrap().iter().map(name).collect()
+}
+
+/// Puts a copy of `paths` in the user's `tools`, since a sandbox would not see them if they lay in /tmp.
+fn bring_in(world: &World, paths: &[&Path]) -> PathBuf {
+    for path in paths {
+        world.bash(&format!("mkdir -p ~/tools && cd ~/tools && {{ cp -al {path:?} . || cp -af {path:?} .; }}")).ok();
+    }
+    world.user.join("tools")
 }
 
 /// Config for a second provider at `server`.

@@ -31,11 +31,13 @@ fn busybox(world: &World) -> String {
 
 /// As on Windows, where `head` and the like are no programs.
 fn powershell(world: &World) -> String {
-    let program = find_program("pwsh").unwrap().canonicalize().unwrap();
+    let mut program = find_program("pwsh").unwrap().canonicalize().unwrap();
+    let conda = program.with_file_name("../powershell");
+    if conda.is_dir() {
+        program = super::bring_in(world, &[&conda]).join("powershell/pwsh");
+    }
     world.add_config(&format!("shell = {program:?}\n[limits]\ncommand_timeout_ms = 120000"));
-    // Conda's is a script that needs this one.
-    world.bash("mkdir ~/few && ln -s /usr/bin/dirname ~/few").ok();
-    world.user.join("few").display().to_string()
+    world.user.join("no-programs").display().to_string()
 }
 
 #[test]

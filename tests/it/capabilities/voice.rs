@@ -23,6 +23,8 @@ fn a_spoken_sentence_is_carried_out_and_answered_aloud() {
     });
     let world = World::with(&model);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ecosystem/whisper.py");
+    let tools = super::bring_in(&world, &[script.as_ref(), whisper.as_ref()]);
+    let (script, whisper) = (tools.join("whisper.py"), tools.join(std::path::Path::new(&whisper).file_name().unwrap()));
     world.add_config(&format!(
         "[voice]\ntranscribe = [\"python3\", {script:?}, {whisper:?}]\nspeak = [\"espeak-ng\", \"-v\", \"en-us\", \"-s\", \"140\", \"--stdout\"]"
     ));
