@@ -75,7 +75,7 @@ impl Agent<'_> {
         let mut server = self.located(SETTING, &["Xvfb".into()])?;
         let permit = self.admit_setting(SETTING, self.screen_helper()?).await?;
         let key: String = self.ask_screen(permit, &Job::Key, false).await?;
-        self.note_ending(&Ok(Vec::new()))?;
+        self.note_ending(Ok(0))?;
         // A sandbox with its own network has a loopback that nobody else reaches, and no sockets in files.
         let (listening, host) = match self.gate.policy.network {
             Network::Open => ("-nolisten tcp", ""),
@@ -88,7 +88,7 @@ impl Agent<'_> {
         let mut said = BufReader::new(streams.pipe_both()?).lines();
         let running = self.sandbox.run(&self.gate.policy, permit, streams).await?;
         let number = self.cancel.or(display_number(&mut said)).await.ok_or(Halt::Interrupted)?;
-        self.note_ending(&number.as_ref().map(|_| Vec::new()).map_err(|error| Error::new(error.message())))?;
+        self.note_ending(number.as_ref().map(|_| 0))?;
         let variables =
             [("DISPLAY", format!("{host}:{}", number?)), ("XAUTHORITY", key), ("WAYLAND_DISPLAY", String::new())];
         Ok(PrivateDisplay {

@@ -51,18 +51,32 @@ impl<'a> Agent<'a> {
         let output =
             sandbox.filter(&policy, permit, input, Bounds { time: self.time_limit(), bytes, stop: &self.cancel });
         let output = output.await.and_then(|output| output.ok_or_else(|| Halt::Interrupted.into_error()));
-        self.note_ending(&output)?;
+        self.note_ending(output.as_ref().map(Vec::len))?;
         if self.cancel.is_requested() { Err(Halt::Interrupted.into()) } else { Ok(output?) }
     }
 
     /// The record's result for work that answers no call of the model's.
-    pub(super) fn note_ending(&mut self, outcome: &Result<Vec<u8>, Error>) -> Result<(), Halt> {
-        let text = outcome.as_ref().map_or_else(Error::to_string, |output| format!("{} bytes", output.len()));
+    pub(super) fn note_ending(&mut self, outcome: Result<usize, &Error>) -> Result<(), Halt> {
+        let text = outcome.map_or_else(Error::to_string, |bytes| format!("{bytes} bytes"));
         Ok(self.add_result(None, &mut CallResult { text, failed: outcome.is_err(), ..CallResult::default() })?)
     }
 
     pub(super) async fn second_model(&mut self, served: &'a Served) -> Result<Side<'a>, Setback> {
         Ok(Side::new(self.config, served, &self.family.choice.provider, &mut self.gate).await?)
+    }
+
+    /// A call that the settings ask for, from the gate to its result in the record.
+    pub(super) async fn call_for_setting(
+        &mut self,
+        setting: &str,
+        side: &Side<'_>,
+        call: ServiceCall,
+        request: net::Request,
+    ) -> Result<Vec<u8>, Setback> {
+        let permit = self.admit_setting(setting, call).await?;
+        let answer = self.call_second_model(side, permit, request).await?;
+        self.note_ending(Ok(answer.len()))?;
+        Ok(answer)
     }
 
     pub(super) async fn call_second_model(

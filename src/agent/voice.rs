@@ -37,10 +37,9 @@ impl Agent<'_> {
                 let side = self.second_model(served).await?;
                 let input = format!("a recording with SHA-256 {sha256}");
                 let call = ServiceCall { task: "transcribe", server: side.label(), input };
-                let permit = self.admit_setting(SETTING, call).await?;
-                let answer = self.call_second_model(&side, permit, side.transcript_request(audio, ending)?).await?;
-                self.note_ending(&Ok(answer.clone()))?;
-                Ok(side::transcript(&answer)?)
+                Ok(side::transcript(
+                    &self.call_for_setting(SETTING, &side, call, side.transcript_request(audio, ending)?).await?,
+                )?)
             }
         }
     }
@@ -61,10 +60,7 @@ impl Agent<'_> {
             Backend::Served(served) => {
                 let side = self.second_model(served).await?;
                 let call = ServiceCall { task: "speak", server: side.label(), input: words.into() };
-                let permit = self.admit_setting(SETTING, call).await?;
-                let audio = self.call_second_model(&side, permit, side.speech_request(words)).await?;
-                self.note_ending(&Ok(audio.clone()))?;
-                Ok(audio)
+                self.call_for_setting(SETTING, &side, call, side.speech_request(words)).await
             }
         }
     }
