@@ -39,6 +39,8 @@ class Case:
 
 def sessions(agent: Agent, size: int) -> Iterator[Case]:
     fill(agent.home, next(agent.home.glob("ledger/sessions/*")), size, size * ENTRIES_IN_A_SESSION)
+    # Real runs keep the index up to date as they go.
+    agent.run()
     yield Case("Sessions in the home")
     yield Case("The same, with `resume --last`", resumes=True)
 

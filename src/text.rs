@@ -231,6 +231,11 @@ pub fn summary(text: &str, limit: usize) -> String {
     if line.len() <= limit { line } else { format!("{}…", head(&line, limit)) }
 }
 
+/// The last line of a failed program's errors, which usually gives the cause.
+pub fn last_words(errors: &[u8]) -> String {
+    summary(String::from_utf8_lossy(errors).trim_end().lines().next_back().unwrap_or("it said nothing"), 300)
+}
+
 /// "1 session", "2 sessions".
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match (number.try_into().unwrap_or(u64::MAX), noun.strip_suffix("ry")) {

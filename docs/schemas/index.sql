@@ -1,4 +1,4 @@
--- index.sqlite, with user_version 3. It is made from the record, is not signed, and is rebuilt if lost or damaged.
+-- index.sqlite, with user_version 4. It is made from the record, is not signed, and is rebuilt if lost or damaged.
 -- Times are RFC 3339, in UTC.
 
 -- One row for each session. `interpreter sessions` brings it up to date.
@@ -17,6 +17,21 @@ CREATE TABLE IF NOT EXISTS sessions (
     bytes INTEGER NOT NULL -- the length of its file when this row was made
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS sessions_by_use ON sessions (updated);
+
+-- Where ledger/catalog.jsonl has a key, a revocation or a session's head. Each run brings it up to date.
+CREATE TABLE IF NOT EXISTS places (
+    subject TEXT NOT NULL, -- the session, or `keys`
+    start INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    PRIMARY KEY (subject, start)
+) WITHOUT ROWID;
+
+-- How much of the catalog is in `places`.
+CREATE TABLE IF NOT EXISTS mapped (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    bytes INTEGER NOT NULL,
+    ending BLOB NOT NULL -- the last of those bytes. If they change, it is mapped afresh
+);
 
 -- One row for each step that `interpreter audit show` prints. `interpreter audit search` brings it up to date.
 CREATE TABLE IF NOT EXISTS entries (

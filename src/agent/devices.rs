@@ -1,7 +1,5 @@
 //! The user's microphone, speakers and clipboard. Only the user sets these going, never the model.
 
-use std::process::Output;
-
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 
@@ -61,7 +59,7 @@ impl Agent<'_> {
         drop(samples);
         let ended = recorder.wait_with_output().await?;
         if heard.is_empty() {
-            return Err(Error::new(format!("nothing came from the microphone: {}", complaint(&ended)))
+            return Err(Error::new(format!("nothing came from the microphone: {}", text::last_words(&ended.stderr)))
                 .hint("Check that one is plugged in and allowed, or name a recorder in `voice.record`."));
         }
         Ok(if heard.starts_with(b"RIFF") { sound::with_true_lengths(heard) } else { sound::wav(&heard) })
@@ -75,7 +73,7 @@ impl Agent<'_> {
         let feed = async move { input?.write_all(audio).await.ok() };
         match self.cancel.or(async { tokio::join!(player.wait_with_output(), feed).0 }).await.transpose()? {
             Some(ended) if !ended.status.success() => {
-                Err(Error::new(format!("the answer cannot be played: {}", complaint(&ended)))
+                Err(Error::new(format!("the answer cannot be played: {}", text::last_words(&ended.stderr)))
                     .hint("Check the speakers, or name a player in `voice.play`."))
             }
             _ => Ok(()),
@@ -96,9 +94,4 @@ impl Agent<'_> {
             Error::new("the clipboard holds no image").hint("Copy one, or paste the path of an image file.")
         })
     }
-}
-
-fn complaint(ended: &Output) -> String {
-    let said = String::from_utf8_lossy(&ended.stderr);
-    text::summary(said.trim_end().lines().next_back().unwrap_or("the program said nothing"), 200)
 }

@@ -6,6 +6,7 @@ use crate::config::tree::Layer;
 use crate::error::Result;
 use crate::home::Home;
 use crate::ledger::index::{self, Summary};
+use crate::ledger::is_session_id;
 use crate::model::choice::ENGINE;
 use crate::model::local;
 
@@ -23,6 +24,11 @@ pub fn not_imported(home: &Home, ours: &[Summary]) -> Vec<rollout::Found> {
 /// By its name, its id or the start of that. One of upstream's is imported first, which may give warnings.
 pub fn find(config: &Config, name: &str) -> Result<(Summary, Vec<String>)> {
     let (home, mut warnings) = (&config.home, Vec::new());
+    if is_session_id(name)
+        && let Some(session) = index::with_id(home, name)?
+    {
+        return Ok((session, warnings));
+    }
     let mut ours = index::sessions(home)?;
     let is_it =
         |session: &&Summary| [&session.name, &session.imported_from].iter().any(|known| known.as_deref() == Some(name));

@@ -5,20 +5,21 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params, params_from_iter};
 use serde::Serialize;
 
 use super::entry::{Entry, Kind};
-use super::{is_session_id, session_files};
+use super::{catalog_map, is_session_id, session_files};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::os;
 use crate::text;
 
 /// Stored as `user_version`. An index of any other version is rebuilt.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 pub const SCHEMA: &str = include_str!("index.sql");
+const LATEST_FIRST: &str = "SELECT * FROM sessions ORDER BY updated DESC, id DESC";
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Summary {
@@ -45,8 +46,57 @@ pub fn sessions(home: &Home) -> Result<Vec<Summary>> {
     let ids = session_files(home)?;
     query(home, |database| {
         refresh(database, home, ids.iter().map(String::as_str).filter(|id| is_session_id(id)))?;
-        select(database)
+        database.prepare(LATEST_FIRST)?.query_map([], summary)?.collect()
     })
+}
+
+/// The most recently used session that `suits`. The catalog says which have changed, so the others are not looked at.
+pub fn latest(home: &Home, suits: impl Fn(&Summary) -> bool) -> Result<Option<Summary>> {
+    first_of(home, LATEST_FIRST, &[], suits)
+}
+
+pub fn with_id(home: &Home, id: &str) -> Result<Option<Summary>> {
+    first_of(home, "SELECT * FROM sessions WHERE id = ?1", &[id], |session| session.id == id)
+}
+
+fn first_of(home: &Home, rows: &str, values: &[&str], suits: impl Fn(&Summary) -> bool) -> Result<Option<Summary>> {
+    if !home.sessions().exists() {
+        return Ok(None);
+    }
+    let found = query(home, |database| {
+        follow_catalog(database, home)?;
+        let mut rows = database.prepare(rows)?;
+        let mut rows = rows.query_map(params_from_iter(values), |row| Ok((summary(row)?, row.get("bytes")?)))?;
+        rows.find(|row| row.as_ref().map_or(true, |(session, _)| suits(session))).transpose()
+    })?;
+    match found {
+        Some((session, bytes)) if length(home, &session.id) == Some(bytes) => Ok(Some(session)),
+        // A crash can keep a write out of the catalog, and files can be moved by hand.
+        _ => Ok(sessions(home)?.into_iter().find(suits)),
+    }
+}
+
+/// Where the catalog has the keys and this session's heads: each line's start and length.
+pub(super) fn places(home: &Home, id: &str) -> Result<Vec<(u64, u64)>> {
+    query(home, |database| follow_catalog(database, home).and_then(|()| catalog_map::places(database, id)))
+}
+
+/// A map made while the catalog was damaged must not outlast the repair.
+pub(super) fn forget_places(home: &Home) {
+    drop(query(home, |database| catalog_map::clear(database)));
+}
+
+fn follow_catalog(database: &mut Connection, home: &Home) -> rusqlite::Result<()> {
+    let batch = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for id in catalog_map::extend(&batch, home)?.iter().filter(|id| is_session_id(id)) {
+        let indexed = batch.query_row("SELECT bytes FROM sessions WHERE id = ?1", [id], |row| row.get(0)).optional()?;
+        match length(home, id) {
+            None => forget_session(&batch, id)?,
+            now if now != indexed => store(&batch, home, id)?,
+            _ => {}
+        }
+    }
+    batch.commit()
 }
 
 /// `work` brings up to date what it reads. If the index is damaged, it is run again on an empty one.
@@ -76,6 +126,7 @@ pub fn find(home: &Home, prefix: &str) -> Result<String> {
 pub fn update(home: &Home, id: &str) -> Result<()> {
     with_index(home, |database| {
         store(database, home, id)?;
+        follow_catalog(database, home)?;
         // The clock has been set back since these were used, and they must not pass for the latest.
         let before_it = "SELECT strftime('%Y-%m-%dT%H:%M:%fZ', updated, '-1 second') FROM sessions WHERE id = ?1";
         let change = format!("UPDATE sessions SET updated = ({before_it}) WHERE updated > ?2 AND id != ?1");
@@ -84,10 +135,11 @@ pub fn update(home: &Home, id: &str) -> Result<()> {
 }
 
 pub fn forget(home: &Home, id: &str) -> Result<()> {
-    with_index(home, |database| {
-        forget_entries(database, id)?;
-        database.execute("DELETE FROM sessions WHERE id = ?1", [id]).map(drop)
-    })
+    with_index(home, |database| forget_entries(database, id).and_then(|()| forget_session(database, id)))
+}
+
+fn forget_session(database: &Connection, id: &str) -> rusqlite::Result<()> {
+    database.execute("DELETE FROM sessions WHERE id = ?1", [id]).map(drop)
 }
 
 pub fn forget_entries(database: &Connection, chain: &str) -> rusqlite::Result<()> {
@@ -123,7 +175,7 @@ fn prepare(database: Connection) -> rusqlite::Result<Connection> {
 }
 
 fn refresh<'a>(database: &mut Connection, home: &Home, ids: impl Iterator<Item = &'a str>) -> rusqlite::Result<()> {
-    let batch = database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    let batch = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let mut indexed: HashMap<String, i64> = batch
         .prepare("SELECT id, bytes FROM sessions")?
         .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
@@ -134,7 +186,7 @@ fn refresh<'a>(database: &mut Connection, home: &Home, ids: impl Iterator<Item =
         }
     }
     for gone in indexed.keys() {
-        batch.execute("DELETE FROM sessions WHERE id = ?1", [gone])?;
+        forget_session(&batch, gone)?;
     }
     batch.commit()
 }
@@ -198,22 +250,18 @@ fn summarize(home: &Home, id: &str) -> Option<Summary> {
     (!row.started.is_empty()).then_some(row)
 }
 
-fn select(database: &Connection) -> rusqlite::Result<Vec<Summary>> {
-    let mut query = database.prepare("SELECT * FROM sessions ORDER BY updated DESC, id DESC")?;
-    let rows = query.query_map([], |row| {
-        Ok(Summary {
-            id: row.get("id")?,
-            source: row.get("source")?,
-            started: row.get("started")?,
-            updated: row.get("updated")?,
-            cwd: row.get("cwd")?,
-            provider: row.get("provider")?,
-            model: row.get("model")?,
-            title: row.get("title")?,
-            name: row.get("name")?,
-            archived: row.get("archived")?,
-            imported_from: row.get("imported_from")?,
-        })
-    })?;
-    rows.collect()
+fn summary(row: &rusqlite::Row<'_>) -> rusqlite::Result<Summary> {
+    Ok(Summary {
+        id: row.get("id")?,
+        source: row.get("source")?,
+        started: row.get("started")?,
+        updated: row.get("updated")?,
+        cwd: row.get("cwd")?,
+        provider: row.get("provider")?,
+        model: row.get("model")?,
+        title: row.get("title")?,
+        name: row.get("name")?,
+        archived: row.get("archived")?,
+        imported_from: row.get("imported_from")?,
+    })
 }

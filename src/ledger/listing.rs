@@ -1,23 +1,21 @@
 //! What the catalog says, and holding a session to it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufRead, BufReader, Read, Seek};
 
-use memchr::memmem;
 use serde::Deserialize;
 
 use super::anchor::Anchor;
 use super::blobs::Blobs;
 use super::entry::{Entry, Head, Kind};
 use super::keyring::Keyring;
-use super::scan::{Care, Keys, Line, Scan, last_seal, scan};
-use super::{catalog, data, is_session_id};
+use super::scan::{Care, Keys, Line, Scan, scan};
+use super::{catalog, data, index, is_session_id};
 use crate::error::{Context, Error, Result};
 use crate::home::Home;
-use crate::{digest, identity, text};
+use crate::{digest, identity, os, text};
 
-/// Small enough to stay in the processor's cache while it is searched.
-const BLOCK_BYTES: u64 = 128 * 1024;
+/// The index is not trusted with the size of a buffer.
+const LONGEST_MAPPED_LINE: u64 = 1 << 20;
 
 /// A `head` entry.
 struct Listed {
@@ -94,11 +92,10 @@ impl Listing {
     /// the home grows. Keys carry the owner's signature, and a head only makes the session's own check stricter.
     pub fn skim(home: &Home, id: &str) -> Result<Self> {
         let (path, mut listing) = (home.catalog(), Self::default());
-        let mut file = text::open_existing(&path)?;
-        let sealed = last_seal(&file).at("read", &path)?.sealed_length;
-        let marks = [r#""kind":"key""#, r#""kind":"revocation""#, id];
-        let lines = file.rewind().and_then(|()| lines_with(&marks, file.take(sealed), BLOCK_BYTES));
-        for line in lines.at("read", &path)? {
+        let (file, mut line) = (text::open_existing(&path)?, Vec::new());
+        for (start, bytes) in index::places(home, id)? {
+            line.resize(bytes.min(LONGEST_MAPPED_LINE) as usize, 0);
+            os::read_at(&file, &mut line, start).at("read", &path)?;
             match serde_json::from_slice(&line) {
                 Ok(entry @ Entry { kind: Kind::Key | Kind::Revocation, .. }) => listing.keys.learn(entry),
                 Ok(Entry { kind: Kind::Head, seq, data, .. }) => {
@@ -224,36 +221,4 @@ impl Listing {
 
 fn catalog_length(home: &Home) -> Option<u64> {
     std::fs::metadata(home.catalog()).ok().map(|found| found.len())
-}
-
-/// The lines that hold any of `marks`, in order. A block at a time, since the catalog grows with the home.
-fn lines_with(marks: &[&str], source: impl Read, block_bytes: u64) -> io::Result<Vec<Vec<u8>>> {
-    let (mut source, mut block, mut lines) = (BufReader::new(source), Vec::new(), Vec::new());
-    while source.by_ref().take(block_bytes).read_to_end(&mut block)? > 0 {
-        source.read_until(b'\n', &mut block)?;
-        let mentions = marks.iter().flat_map(|mark| memmem::find_iter(&block, mark));
-        let line_start = |at: usize| memchr::memrchr(b'\n', &block[..at]).map_or(0, |end| end + 1);
-        for start in mentions.map(line_start).collect::<BTreeSet<_>>() {
-            let end = memchr::memchr(b'\n', &block[start..]).map_or(block.len(), |length| start + length);
-            lines.push(block[start..end].to_vec());
-        }
-        block.clear();
-    }
-    Ok(lines)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn no_line_is_lost_between_blocks(text in "[abc\n]{0,60}", block_bytes in 1u64..20) {
-            let marked = text.lines().filter(|line| line.contains("ab") || line.contains("cc"));
-            let found = super::lines_with(&["ab", "cc"], text.as_bytes(), block_bytes).unwrap();
-            prop_assert_eq!(found, marked.map(str::as_bytes).collect::<Vec<_>>());
-        }
-    }
 }

@@ -5,6 +5,7 @@
 pub mod anchor;
 mod blobs;
 pub mod catalog;
+mod catalog_map;
 mod chain;
 pub mod data;
 mod entry;

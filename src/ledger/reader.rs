@@ -1,19 +1,22 @@
 //! Hands over a chain's entries with their blobs in place, verifying as it goes.
 
 use super::blobs::Blobs;
-use super::catalog;
 use super::entry::{Entry, Kind};
 use super::keyring::Keyring;
 use super::listing::Listing;
 use super::scan::{Care, Keys, Line, Scan, scan};
 use super::verify::ATTEMPTS;
+use super::{catalog, index};
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::home::Home;
 
 /// For going on with a session: all of it is sound, or this fails and nothing that was visited may be used.
 pub fn read_whole(home: &Home, id: &str, mut visit: impl FnMut(&Entry) -> Result<()>) -> Result<Scan> {
-    let advise = |error: Error| error.hint("Run `interpreter audit verify` for details, and start a new session.");
+    let advise = |error: Error| {
+        index::forget_places(home);
+        error.hint("Run `interpreter audit verify` for details, and start a new session.")
+    };
     let (listing, blobs) = (Listing::skim(home, id).map_err(advise)?, Blobs(home.blobs(id)));
     let mut scan = listing.scan_session(home, id, Care::LastSeal, |line| hand_over(line, &blobs, false, &mut visit));
     let damaged = scan.damage.take().map(|damage| damage.within(format_args!("the record of session {id} is damaged")));

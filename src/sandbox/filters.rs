@@ -91,8 +91,7 @@ impl Sandbox {
             drop(tokio::io::copy(&mut errors, &mut tokio::io::sink()).await);
         };
         let (exit, (), ()) = tokio::join!(running.drain(from, bounds.time, bounds.stop, keep), feed, listen);
-        let complaint = String::from_utf8_lossy(&complaint);
-        let last_words = text::summary(complaint.trim_end().lines().next_back().unwrap_or("it said nothing"), 300);
+        let last_words = text::last_words(&complaint);
         match exit {
             Exit::Stopped => Ok(None),
             Exit::Code(0) if output.len() as u64 > bounds.bytes => {

@@ -241,6 +241,30 @@ fn the_index_is_sqlite_and_is_rebuilt_when_lost_or_damaged() {
 }
 
 #[test]
+fn resuming_follows_the_record_when_the_index_is_behind_it() {
+    let world = World::with(&Model::new([]));
+    let thread = |arguments: &[&str]| {
+        let run = world.run(&[&["exec", "--json"], arguments].concat()).ok();
+        run.events()[0]["thread_id"].as_str().unwrap().to_owned()
+    };
+    let (first, second) = (thread(&["one"]), thread(&["two"]));
+    world.bash("cp ~/.openinterpreter/index.sqlite ~/behind").ok();
+    let (file, put_back) = (&world.sessions()[0], "cp ~/behind ~/.openinterpreter/index.sqlite");
+    let before = world.read(file);
+    thread(&["resume", &first, "three"]);
+
+    world.bash(put_back).ok();
+    assert_eq!(thread(&["resume", "--last", "four"]), first);
+
+    world.bash(put_back).ok();
+    world.put(file, before);
+    world.run(&["exec", "resume", &first, "five"]).fails(&["cut short"]);
+
+    fs::remove_file(file).unwrap();
+    assert_eq!(thread(&["resume", "--last", "six"]), second);
+}
+
+#[test]
 fn several_runs_share_a_new_home_but_not_a_session() {
     let model = Model::new([]);
     let world = World::with(&model);

@@ -214,11 +214,12 @@ fn continuation(
             Err(error) if looks_like_an_id(name) => return Err(error),
             Err(_) => None,
         },
-        None => front::inspect::conversations(&config.home)?.into_iter().find(|session| {
+        None => ledger::index::latest(&config.home, |session| {
             (front::sessions::is_of_provider(config, session) || session.provider == choice::ENGINE)
                 && (which.all || Path::new(&session.cwd) == config.cwd)
                 && !session.archived
-        }),
+                && front::inspect::is_conversation(session)
+        })?,
     };
     found.iter().try_for_each(|session| front::sessions::keep_model(config, session))?;
     let start = match found.map(|session| session.id) {

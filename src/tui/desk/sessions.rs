@@ -10,6 +10,7 @@ use crate::agent::transcript::{self, Part};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::front::{inspect, sessions};
+use crate::ledger::index::{self, Summary};
 use crate::text;
 use crate::tui::draw::blocks::{Block, OUTPUT_LINES, readable};
 use crate::tui::screen::Menu;
@@ -67,6 +68,19 @@ impl Desk {
     }
 
     async fn pick(&self, config: &Config, opening: &Opening) -> Result<Option<String>> {
+        let suits = |session: &Summary| {
+            inspect::is_conversation(session)
+                && !session.archived
+                && Some(&*session.id) != self.session()
+                && (opening.any_folder || Path::new(&session.cwd) == config.cwd)
+        };
+        // With none of upstream's to weigh against ours, they need not all be listed.
+        if opening.last
+            && rollout::find(&config.home).is_empty()
+            && let Some(session) = index::latest(&config.home, suits)?
+        {
+            return Ok(Some(session.id));
+        }
         let mut candidates = candidates(config)?;
         candidates.retain(|candidate| Some(&*candidate.id) != self.session());
         let (elsewhere, is_here) =
