@@ -1,5 +1,6 @@
 //! Named templates for every word that a model is sent and the user did not type.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{Display, Write};
 
@@ -9,7 +10,10 @@ use crate::error::{Error, Result};
 use crate::{platform, text};
 
 /// They use GNU's programs, so other systems go without.
-const RECIPES: [&str; 8] = [
+#[cfg(not(target_os = "linux"))]
+const RECIPES: &str = "";
+#[cfg(target_os = "linux")]
+const RECIPES: &str = concat!(
     include_str!("recipes/files.toml"),
     include_str!("recipes/archives.toml"),
     include_str!("recipes/git.toml"),
@@ -18,35 +22,38 @@ const RECIPES: [&str; 8] = [
     include_str!("recipes/tables.toml"),
     include_str!("recipes/json.toml"),
     include_str!("recipes/code.toml"),
-];
+    include_str!("recipes/families.toml"),
+);
 
 pub type Values<'a> = &'a [(&'a str, &'a dyn Display)];
 
+/// The recipes are long and few runs need them, so they are not copied.
+type Templates = HashMap<String, Cow<'static, str>>;
+
 #[derive(Debug, Clone)]
-pub struct Prompts(HashMap<String, String>);
+pub struct Prompts(Templates);
 
 /// The templates that models with tool calls meet.
-fn for_tool_calls(templates: &mut HashMap<String, String>) -> impl Iterator<Item = &mut String> {
-    templates.iter_mut().filter(|(name, _)| !name.starts_with("small-")).map(|(_, template)| template)
+fn for_tool_calls(templates: &mut Templates) -> impl Iterator<Item = &mut String> {
+    templates.iter_mut().filter(|(name, _)| !name.starts_with("small-")).map(|(_, template)| template.to_mut())
 }
 
 impl Prompts {
     pub fn built_in() -> Result<Self> {
-        let mut templates: HashMap<String, String> = text::built_in(include_str!("templates.toml"))?;
-        templates.extend(text::built_in::<HashMap<String, String>>(include_str!("wires.toml"))?);
-        templates.extend(text::built_in::<HashMap<String, String>>(include_str!("terminal.toml"))?);
-        templates.extend(text::built_in::<HashMap<String, String>>(include_str!("extensions.toml"))?);
-        templates.extend(text::built_in::<HashMap<String, String>>(include_str!("capabilities.toml"))?);
+        let mut templates: Templates = text::built_in(include_str!("templates.toml"))?;
+        templates.extend(text::built_in::<Templates>(include_str!("wires.toml"))?);
+        templates.extend(text::built_in::<Templates>(include_str!("terminal.toml"))?);
+        templates.extend(text::built_in::<Templates>(include_str!("extensions.toml"))?);
+        templates.extend(text::built_in::<Templates>(include_str!("capabilities.toml"))?);
         let for_system = match std::env::consts::OS {
             "macos" => include_str!("macos.toml"),
             "windows" => include_str!("windows.toml"),
             _ => "",
         };
-        templates.extend(text::built_in::<HashMap<String, String>>(for_system)?);
-        templates
-            .insert("small-recipes".into(), if cfg!(target_os = "linux") { RECIPES.concat() } else { String::new() });
+        templates.extend(text::built_in::<Templates>(for_system)?);
+        templates.insert("small-recipes".into(), RECIPES.into());
         if cfg!(windows) {
-            templates.values_mut().for_each(|template| *template = template.replace("bash", "PowerShell"));
+            templates.values_mut().for_each(|template| *template = template.replace("bash", "PowerShell").into());
         }
         Ok(Self(templates))
     }
@@ -66,7 +73,7 @@ impl Prompts {
                     .for_each(|template| *template = template.replace(&tool.action, &tool.name));
             }
             if let Some((system, prompt)) = templates.get_mut("system").zip(harness.prompt.as_ref()) {
-                *system = prompt.trim().replace("{rules}", system);
+                *system = prompt.trim().replace("{rules}", system).into();
             }
         }
         let limit = config.settings.limits.config_bytes;
@@ -75,7 +82,7 @@ impl Prompts {
             if let Some(template) = name.and_then(|name| templates.get_mut(name)) {
                 text::without_blank_edges(&text::read_settings(&path, limit)?.unwrap_or_default())
                     .trim_end()
-                    .clone_into(template);
+                    .clone_into(template.to_mut());
             }
         }
         if let Some(path) = &config.settings.model_instructions_file {
@@ -85,32 +92,32 @@ impl Prompts {
                     .hint("Create the file or remove the setting.")
             })?;
             let replacement = text::without_blank_edges(&replacement).trim_end();
-            templates.extend(["system", "small-system"].map(|name| (name.into(), replacement.into())));
+            templates.extend(["system", "small-system"].map(|name| (name.into(), replacement.to_owned().into())));
         }
-        templates.extend(config.settings.compact_prompt.clone().map(|prompt| ("compact".into(), prompt)));
+        templates.extend(config.settings.compact_prompt.clone().map(|prompt| ("compact".into(), prompt.into())));
         Ok(Self(templates))
     }
 
     pub fn replace_system(&mut self, text: &str) {
-        self.0.extend(["system", "small-system"].map(|name| (name.into(), text.into())));
+        self.0.extend(["system", "small-system"].map(|name| (name.into(), text.to_owned().into())));
     }
 
     /// Ends the template `name` with the template `more`, unless the owner has switched either off.
     pub fn extend(&mut self, name: &str, more: &str) {
         let more = self.get(more).to_owned();
         if let Some(template) = self.0.get_mut(name).filter(|template| !template.is_empty() && !more.is_empty()) {
-            template.extend(["\n", &more]);
+            template.to_mut().extend(["\n", &more]);
         }
     }
 
     /// Each name with its text, in order.
     pub fn all(&self) -> BTreeMap<&str, &str> {
-        self.0.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect()
+        self.0.iter().map(|(name, text)| (name.as_str(), text.as_ref())).collect()
     }
 
     pub fn get(&self, name: &str) -> &str {
         debug_assert!(self.0.contains_key(name), "no template is named {name}");
-        self.0.get(name).map_or("", String::as_str)
+        self.0.get(name).map_or("", Cow::as_ref)
     }
 
     /// Fills each `{name}` in one pass, so that a value is never read as a template.

@@ -63,12 +63,16 @@ fn recipes_come_with_the_requests_names_and_stay_out_of_a_larger_models_history(
 
 #[test]
 fn a_named_file_is_looked_at_through_the_gate() {
-    let model = Model::new([block("echo 1"), block("echo 1")]);
+    let model = Model::new(vec![block("echo 1"); 3]);
     let world = World::with(&model);
     world.put("a.csv", "one\ntwo\nthree\nfour\n");
     ask(&world, "Sum up a.csv");
     assert_has(model.said().last().unwrap(), "a.csv begins:\none\ntwo\nthree\n\nTask");
     assert_eq!(world.entries("action")[0]["tool"], "read_file");
+
+    world.put("a.json", "{\n  \"a\": {\n    \"b\": 1,\n    \"c\": 2\n  }\n}\n");
+    ask(&world, "Sum up a.json");
+    assert_has(model.said().last().unwrap(), "a.json begins:\n{\"a\": {\"b\": 1, \"c\": 2}}\n\nTask");
 
     std::os::unix::fs::symlink(world.sessions().remove(0), world.work.join("b.csv")).unwrap();
     ask(&world, "Sum up b.csv");
@@ -105,11 +109,12 @@ fn a_job_goes_on_after_a_command_that_only_looked() {
 
 #[test]
 fn a_plain_question_runs_nothing() {
-    let model = Model::new([say("Lisbon."), block("touch ran")]);
+    let model = Model::new([say("Lisbon."), block("touch ran"), block("touch ran")]);
     let world = World::with(&model);
     let run = ask(&world, "Which city is Portugal's seat of government?");
     assert_eq!((run.out.as_str(), run.err.contains("warning")), ("Lisbon.\n", false));
     assert_has(&ask(&world, "Without running anything, how do I make a file?").out, "touch ran");
+    assert_has(&ask(&world, "How do I delete all files in a folder?").out, "touch ran");
     assert_eq!(commands(&world), 0);
 }
 

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::recipes::{self, Recipe};
+use super::book::Recipe;
+use super::recipes::{self, Request};
+use super::terms::Shown;
 use super::wording::{self, Name, Place, Words};
 use crate::agent::Agent;
 use crate::agent::turn::Halt;
@@ -20,6 +22,8 @@ const MOST_ENTRIES: usize = 5000;
 const REQUEST_BYTES: usize = 2000;
 const SHOWN_FILES: usize = 2;
 const SHOWN_LINES: usize = 3;
+/// Indented JSON says little in three lines, so more are read and joined.
+const JSON_LINES: usize = 40;
 const SHOWN_BYTES: usize = 200;
 /// A recipe that fits less does not make a request one about this machine.
 const TELLING_FIT: f32 = 0.95;
@@ -63,10 +67,7 @@ impl Job {
 
     /// Requests and replies, the best last.
     pub fn examples(&self, prompts: &Prompts) -> Vec<[String; 2]> {
-        let exchange = |recipe: &Recipe| {
-            let shown = recipe.shown.iter().map(|(name, lines)| (name.as_str(), lines.as_str()));
-            [frame(&recipe.request, &recipe.files, shown, prompts), block(&recipe.command)]
-        };
+        let exchange = |it: &Recipe| [frame(&it.request, &it.files, &it.shown, prompts), block(&it.command)];
         self.recipes.iter().rev().map(exchange).collect()
     }
 }
@@ -81,11 +82,15 @@ impl Agent<'_> {
         let entries = entries(&self.config.cwd);
         let names = wording::names(start, entries.iter().map(String::as_str));
         let guided = !matches!(&self.model, Model::Server(server) if !server.is_small());
+        let shown = if words.forbids_commands(start) { Shown::new() } else { self.first_lines(&names, words).await? };
         let book = if guided { self.prompts.get("small-recipes") } else { "" };
-        let recipes = recipes::nearest(book, start, &names)?;
-        let is_local = !names.is_empty()
-            || words.is_about_this_machine(start)
-            || recipes.first().is_some_and(|recipe| recipe.fit >= TELLING_FIT);
+        let in_repository = self.config.cwd.ancestors().any(|folder| folder.join(".git").exists());
+        let recipes = recipes::nearest(book, &Request { text: start, names: &names, shown: &shown, in_repository })?;
+        let is_general = guided && names.is_empty() && words.is_general(start);
+        let is_local = !is_general
+            && (!names.is_empty()
+                || words.is_about_this_machine(start)
+                || recipes.first().is_some_and(|recipe| recipe.fit >= TELLING_FIT));
         let need = match () {
             () if words.forbids_commands(start) => Need::Words,
             () if !is_local => Need::Unknown,
@@ -100,12 +105,11 @@ impl Agent<'_> {
             let framed = self.prompts.fill("web-for-words", &[("found", &found), ("request", &request)]);
             return Ok(Job { framed, guided, need: Need::Words, ..Job::default() });
         }
+        let need = if is_general { Need::Words } else { need };
         if need == Need::Words || (need == Need::Unknown && guided) {
             return Ok(Job { framed: request.into(), guided, need, ..Job::default() });
         }
-        let shown = self.first_lines(&names, words).await?;
-        let shown = shown.iter().map(|(name, lines)| (*name, lines.as_str()));
-        let framed = frame(request, &listing(&entries, &names), shown, &self.prompts);
+        let framed = frame(request, &listing(&entries, &names), &shown, &self.prompts);
         let foreign = recipes.iter().flat_map(Recipe::names).map(|name| name.text);
         let is_foreign = |name: &String| name.contains('.') && !request.contains(name) && !entries.contains(name);
         let numbers = wording::numbers(start);
@@ -113,30 +117,39 @@ impl Agent<'_> {
     }
 
     /// Each is a `read_file` call like the model's own: judged, shown to hooks, masked and recorded.
-    async fn first_lines<'a>(&mut self, names: &'a [Name], words: &Words) -> Result<Vec<(&'a str, String)>, Halt> {
-        let mut shown = Vec::new();
+    async fn first_lines(&mut self, names: &[Name], words: &Words) -> Result<Shown, Halt> {
+        let mut shown = Shown::new();
         let may_look =
             self.tools.iter().any(|tool| tool.name == READ_FILE) && !self.prompts.get("small-file").is_empty();
         let has_layout = |name: &&Name| {
             name.place == Place::File && name.text.rsplit_once('.').is_some_and(|(_, end)| words.laid_out.has(end))
         };
         for name in names.iter().filter(has_layout).take(if may_look { SHOWN_FILES } else { 0 }) {
-            let arguments = json!({"path": name.text, "limit": SHOWN_LINES}).to_string();
+            let is_json = name.text.ends_with(".json");
+            let limit = if is_json { JSON_LINES } else { SHOWN_LINES };
+            let arguments = json!({"path": name.text, "limit": limit}).to_string();
             let result = self
                 .run_call(&Call { id: Call::new_id(), name: READ_FILE.into(), arguments, ..Call::default() })
                 .await?;
             if !result.failed {
-                let lines = result.text.lines().take(SHOWN_LINES).collect::<Vec<_>>().join("\n");
-                shown.push((name.text.as_str(), text::head(&lines, SHOWN_BYTES).to_owned()));
+                let lines = result.text.lines().take(limit);
+                let start = if is_json { on_one_line(lines) } else { lines.collect::<Vec<_>>().join("\n") };
+                shown.insert(name.text.clone(), text::head(&start, SHOWN_BYTES).to_owned());
             }
         }
         Ok(shown)
     }
 }
 
-fn frame<'a>(request: &str, files: &str, shown: impl Iterator<Item = (&'a str, &'a str)>, prompts: &Prompts) -> String {
-    let shown: String =
-        shown.map(|(name, lines)| prompts.fill("small-file", &[("name", &name), ("lines", &lines)]) + "\n\n").collect();
+fn on_one_line<'a>(json: impl Iterator<Item = &'a str>) -> String {
+    json.map(str::trim).flat_map(|line| [line, if line.ends_with(',') { " " } else { "" }]).collect()
+}
+
+fn frame(request: &str, files: &str, shown: &Shown, prompts: &Prompts) -> String {
+    let shown: String = shown
+        .iter()
+        .map(|(name, lines)| prompts.fill("small-file", &[("name", &name), ("lines", &lines)]) + "\n\n")
+        .collect();
     prompts.fill("small-task", &[("files", &files), ("shown", &shown), ("prompt", &request)])
 }
 

@@ -1,8 +1,11 @@
 //! The harness for small models: a short prompt with examples, and a code block in place of a JSON call.
 
+mod adapt;
+mod book;
 mod job;
 mod recipes;
 mod steps;
+mod terms;
 mod vet;
 mod wording;
 

@@ -1,154 +1,135 @@
-//! Finds the recipes nearest to a request, and rewrites them with its file names. A small model copies far better
-//! than it composes.
+//! Finds the recipes nearest to a request. A small model copies far better than it composes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use serde::Deserialize;
+use super::book::{self, Recipe};
+use super::terms::{Reader, Shown, Term, Terms};
+use super::wording::{Name, Place, Words};
+use super::{adapt, vet};
+use crate::error::Result;
 
-use super::vet;
-use super::wording::{self, Name, QUESTION, Words};
-use crate::error::{Error, Result};
-
-const MOST: usize = 2;
 /// Keeps the whole prompt short.
 const MOST_BYTES: usize = 400;
-/// One that scores less than this share of the best would only distract.
-const LEAST_SHARE: f32 = 0.65;
+/// A second recipe must score this share of the first if it covers more of the request, and this if it does not.
+const LEAST_SHARE: [f32; 2] = [0.6, 0.9];
 /// From this score on, a recipe is very likely the same job.
-const SURE: f32 = 12.0;
-const FORMAT_WEIGHT: f32 = 6.0;
-const QUESTION_WEIGHT: f32 = 2.5;
-/// What a recipe loses for a term that the request lacks: a format or being a question, and any other.
-const MISFIT: [f32; 2] = [0.6, 0.15];
+const SURE: f32 = 16.0;
+/// What a term counts for when it is only among a recipe's other words, and when the first recipe has it too.
+const ASIDE: f32 = 0.7;
+const COVERED: f32 = 0.4;
+/// A term that weighs less is not worth a second recipe.
+const TELLING: f32 = 2.7;
+/// Of two that fit alike, the shorter is easier to copy.
+const COST_OF_A_BYTE: f32 = 0.002;
 
-#[derive(Deserialize)]
-struct Book {
-    #[serde(default)]
-    recipe: Vec<Recipe>,
+pub struct Request<'a> {
+    pub text: &'a str,
+    pub names: &'a [Name],
+    pub shown: &'a Shown,
+    pub in_repository: bool,
 }
 
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Recipe {
-    pub request: String,
-    /// Other words for the same job.
-    #[serde(default)]
-    words: String,
-    /// The folder's listing.
-    #[serde(default)]
-    pub files: String,
-    /// The first lines of the files whose layout matters.
-    #[serde(default)]
-    pub shown: BTreeMap<String, String>,
-    pub command: String,
-    /// From 0 to 1.
-    #[serde(skip)]
-    pub fit: f32,
+struct Entry {
+    recipe: Recipe,
+    said: Terms,
+    /// With the terms of its other words.
+    known: Terms,
 }
 
-/// The best first.
-pub fn nearest(book: &str, request: &str, names: &[Name]) -> Result<Vec<Recipe>> {
-    let (words, recipes) = (Words::load()?, parse(book)?);
-    let said: Vec<BTreeSet<String>> = recipes.iter().map(|it| words.terms(&it.request, &it.names())).collect();
-    let known: Vec<BTreeSet<String>> =
-        recipes.iter().zip(&said).map(|(recipe, said)| &words.terms(&recipe.words, &[]) | said).collect();
-    let mut uses: HashMap<&str, f32> = HashMap::new();
-    known.iter().flatten().for_each(|term| *uses.entry(term).or_default() += 1.0);
-    let is_kind = |term: &str| term == QUESTION || words.formats.has(term);
-    let weight = |term: &String| match term.as_str() {
-        QUESTION => QUESTION_WEIGHT,
-        format if is_kind(format) => FORMAT_WEIGHT,
-        // A rare word says more. An owner's short book must not make every word common.
-        word => (recipes.len().max(500) as f32 / uses[word]).ln(),
-    };
-    let asked = words.terms(request, names);
-    let score = |at: usize| {
-        let lacking = said[at].difference(&asked).map(|term| weight(term) * MISFIT[usize::from(!is_kind(term))]);
-        known[at].intersection(&asked).map(weight).sum::<f32>() - lacking.sum::<f32>()
-    };
-    let mut ranked: Vec<(f32, &Recipe)> = recipes.iter().enumerate().map(|(at, recipe)| (score(at), recipe)).collect();
-    ranked.retain(|(score, _)| *score > 0.0);
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+struct Scorer<'a> {
+    asked: Terms,
+    /// How many recipes know each term, and how many there are.
+    uses: HashMap<&'a Term, f32>,
+    total: f32,
+}
 
-    let only_asks = words.only_asks(request);
-    let usable = ranked.into_iter().filter(|(_, recipe)| vet::suits(&recipe.command, only_asks, words)).take(MOST);
-    let (mut chosen, mut best, mut bytes) = (Vec::new(), None, 0);
-    for (score, recipe) in usable {
-        let share = score / *best.get_or_insert(score);
-        let recipe = Recipe { fit: (score / SURE).min(1.0) * share * share, ..recipe.with_names(names, words) };
-        bytes += recipe.request.len() + recipe.files.len() + recipe.command.len();
-        if share < LEAST_SHARE || (bytes > MOST_BYTES && !chosen.is_empty()) {
-            break;
-        }
-        chosen.push(recipe);
+/// The best, and then the one that best adds to it.
+pub fn nearest(source: &str, request: &Request<'_>) -> Result<Vec<Recipe>> {
+    let (words, reader) = (Words::load()?, Reader::load()?);
+    let entry = |recipe: Recipe| {
+        let (said, mut known) = reader.recipe(&recipe);
+        known.extend(said.iter().cloned());
+        Entry { recipe, said, known }
+    };
+    let entries: Vec<Entry> = book::parse(source)?.into_iter().map(entry).collect();
+    let asked = reader.request(request.text, request.names, request.shown, request.in_repository);
+    // An owner's short book must not make every word common.
+    let mut scorer = Scorer { asked, uses: HashMap::new(), total: entries.len().max(500) as f32 };
+    entries.iter().flat_map(|entry| &entry.known).for_each(|term| *scorer.uses.entry(term).or_default() += 1.0);
+
+    let (only_asks, none) = (words.only_asks(request.text), Terms::new());
+    let best = |first: Option<&Entry>| {
+        let others = entries.iter().filter(|entry| first.is_none_or(|first| !std::ptr::eq(first, *entry)));
+        let mut ranked: Vec<_> = others.map(|it| (scorer.score(it, first.map_or(&none, |it| &it.known)), it)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut related = ranked.into_iter().take_while(|(score, _)| *score > 0.0).map(|(_, entry)| entry);
+        related.find(|entry| vet::suits(&entry.recipe.command, only_asks, words))
+    };
+    let Some(first) = best(None) else { return Ok(Vec::new()) };
+    let share = |entry: &Entry| (scorer.score(entry, &none) / scorer.score(first, &none)).min(1.0);
+    let second = best(Some(first)).filter(|second| {
+        let mut more = second.known.difference(&first.known).filter(|term| scorer.weight(term) >= TELLING);
+        let bytes = [first, second].map(|it| it.recipe.request.len() + it.recipe.files.len() + it.recipe.command.len());
+        share(second) >= LEAST_SHARE[usize::from(!more.any(|term| scorer.asked.contains(term)))]
+            && bytes[0] + bytes[1] <= MOST_BYTES
+    });
+    // A short request cannot score much.
+    let sure = scorer.asked.iter().map(|term| scorer.weight(term)).sum::<f32>().min(SURE);
+    let fitted = |entry: &Entry| {
+        let mut recipe = adapt::to_request(&entry.recipe, request, words);
+        recipe.fit = (scorer.score(entry, &none) / sure).min(1.0) * share(entry).powi(2);
+        recipe
+    };
+    Ok([Some(first), second].into_iter().flatten().map(fitted).collect())
+}
+
+impl Scorer<'_> {
+    fn score(&self, entry: &Entry, covered: &Terms) -> f32 {
+        let shared = self.asked.intersection(&entry.known).map(|term| {
+            let aside = if entry.said.contains(term) { 1.0 } else { ASIDE };
+            self.weight(term) * aside * if covered.contains(term) && !is_kind(term) { COVERED } else { 1.0 }
+        });
+        let unasked = entry.said.difference(&self.asked).map(|term| match term {
+            Term::Pair(..) => 0.0,
+            Term::Placeholder(_) => self.weight(term) * 0.8,
+            _ => self.weight(term) * if is_kind(term) { 1.0 } else { 0.45 },
+        });
+        let is_missed = |term: &&Term| is_kind(term) || (matches!(term, Term::Does(_)) && !covered.contains(term));
+        let missed = self
+            .asked
+            .difference(&entry.known)
+            .filter(is_missed)
+            .map(|term| self.weight(term) * if matches!(term, Term::Format(_)) { 0.8 } else { 0.5 });
+        shared.sum::<f32>() - unasked.chain(missed).sum::<f32>() - entry.recipe.command.len() as f32 * COST_OF_A_BYTE
     }
-    Ok(chosen)
-}
 
-fn parse(book: &str) -> Result<Vec<Recipe>> {
-    let unreadable = |cause: toml::de::Error| {
-        Error::new(format!("the template `small-recipes` cannot be read: {}", cause.message()))
-            .hint("Correct prompts/small-recipes.md in the home, or remove it.")
-    };
-    Ok(toml::from_str::<Book>(book).map_err(unreadable)?.recipe)
-}
-
-impl Recipe {
-    pub fn names(&self) -> Vec<Name> {
-        wording::names(&self.request, self.files.split(", "))
-    }
-
-    /// Each of its names gives way to the request's next one of the same sort.
-    fn with_names(&self, theirs: &[Name], words: &Words) -> Self {
-        let (mut left, mut swaps) = (theirs.to_vec(), Vec::new());
-        // A name that needs more than double quotes is left for the model to place.
-        left.retain(|name| !name.text.contains(['"', '\'', '`', '\\']));
-        for own in self.names() {
-            let alike = |it: &Name| it.place == own.place && words.formats_of(&it.text) == words.formats_of(&own.text);
-            swaps.extend(left.iter().position(alike).map(|at| (own.text, left.remove(at).text)));
-        }
-        let plain = |text: &str| swapped(text, &swaps, |_, name| name.into());
-        Self {
-            request: plain(&self.request),
-            files: plain(&self.files),
-            shown: self.shown.iter().map(|(name, lines)| (plain(name), lines.clone())).collect(),
-            command: swapped(&self.command, &swaps, |before, name| match before.chars().next_back() {
-                Some('\'') if before.matches('"').count() % 2 == 0 => name.into(),
-                _ => name.replace('$', "\\$"),
-            }),
-            ..self.clone()
+    fn weight(&self, term: &Term) -> f32 {
+        let rarity = (self.total / self.uses.get(term).unwrap_or(&1.0)).ln();
+        match term {
+            Term::Format(_) => 4.0,
+            Term::Looks | Term::Changes => 3.0,
+            Term::Named(Place::File | Place::Folder) | Term::Placeholder(_) => 2.0,
+            Term::Pair(..) => rarity * 0.35,
+            Term::Side(..) | Term::Layout(_) => rarity * 0.5,
+            Term::Does(_) | Term::Word(_) | Term::Named(_) | Term::Several(_) => rarity,
         }
     }
 }
 
-/// In one pass, so that a new name is never swapped again. `write` also gets the text before the name.
-fn swapped(mut text: &str, swaps: &[(String, String)], write: impl Fn(&str, &str) -> String) -> String {
-    let mut done = String::new();
-    let first_in = |text: &str| {
-        let found = swaps.iter().filter_map(|(old, new)| Some((wording::position(text, old)?, old.len(), new)));
-        found.min_by_key(|(at, length, _)| (*at, std::cmp::Reverse(*length)))
-    };
-    while let Some((at, length, new)) = first_in(text) {
-        done.push_str(&text[..at]);
-        done.push_str(&write(&done, new));
-        text = &text[at + length..];
-    }
-    done + text
+/// A recipe that differs in one of these is for another kind of job.
+fn is_kind(term: &Term) -> bool {
+    matches!(term, Term::Looks | Term::Changes | Term::Format(_) | Term::Named(Place::File | Place::Folder))
 }
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::prompts::Prompts;
-    use crate::rules::script::Script;
+    use crate::agent::small::wording;
 
-    #[test]
-    fn every_recipe_can_be_judged_and_no_request_comes_twice() {
-        let (mut seen, prompts) = (BTreeSet::new(), Prompts::built_in().unwrap());
-        let all = parse(prompts.get("small-recipes")).unwrap();
-        let faulty = |it: &&Recipe| Script::parse(&it.command).opaque.is_some() || !seen.insert(it.request.clone());
-        assert_eq!(all.iter().filter(faulty).map(|recipe| &recipe.command).collect::<Vec<_>>(), [""; 0]);
-        assert!(!all.is_empty());
+    fn commands(book: &str, text: &str, file: &str, lines: &str) -> Vec<String> {
+        let (names, shown) = (wording::names(text, [file]), Shown::from([(file.into(), lines.into())]));
+        let request = Request { text, names: &names, shown: &shown, in_repository: false };
+        nearest(book, &request).unwrap().into_iter().map(|recipe| recipe.command).collect()
     }
 
     #[test]
@@ -158,8 +139,20 @@ mod tests {
             { request = "Copy a.txt far", files = "a.txt", command = 'no-such-program "a.txt"' },
             { request = "Show the date", command = "date" },
         ]"#;
-        let request = "Copy b.txt to $x.txt, far";
-        let found = nearest(book, request, &wording::names(request, ["b.txt"])).unwrap();
-        assert_eq!(found.iter().map(|recipe| &recipe.command).collect::<Vec<_>>(), [r#"cp "b.txt" "\$x.txt""#]);
+        assert_eq!(commands(book, "Copy b.txt to $x.txt, far", "b.txt", ""), [r#"cp "b.txt" "\$x.txt""#]);
+    }
+
+    #[test]
+    fn the_job_and_the_files_layout_choose_a_recipe_and_its_subject_does_not() {
+        let prompts = crate::prompts::Prompts::built_in().unwrap();
+        for (request, file, lines, expected) in [
+            ("Get rid of the branch column in a.csv", "a.csv", "branch,b\n1,2", "del r["),
+            ("Copy a.csv to b.csv", "a.csv", "a,b\n1,2", r#"cp "a.csv" "b.csv""#),
+            ("What is the average size in a.csv?", "a.csv", "size;b\n1;2", "delimiter=';'"),
+            ("Keep just the lines of a.txt that end with zip", "a.txt", "", "sed -i -n '/ok$/p'"),
+        ] {
+            let found = commands(prompts.get("small-recipes"), request, file, lines);
+            assert!(found[0].contains(expected), "{request}: {found:?}");
+        }
     }
 }

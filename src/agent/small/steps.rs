@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::book::Recipe;
 use super::job::{self, Job, Need};
 use super::vet;
 use super::wording::Words;
@@ -69,7 +70,7 @@ impl Agent<'_> {
             }
             self.spend(budget)?;
             let afresh = so_far.worked.is_empty() && so_far.misses < drafts;
-            let lean = |recipe: &super::recipes::Recipe| Leaning {
+            let lean = |recipe: &Recipe| Leaning {
                 toward: job::block(&recipe.command),
                 by: recipe.fit * LEANS[so_far.misses],
             };

@@ -1,4 +1,4 @@
-//! Reads a request by its words alone: what sort it is, which files it names, and what it can be matched on.
+//! Reads a request by its words alone: what sort it is, and which files it names.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -6,11 +6,6 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::error::Result;
-
-/// Stands for every number, and for being a question.
-const NUMBER: &str = "0";
-pub const QUESTION: &str = "?";
-const ENDINGS: [&str; 8] = ["ing", "ies", "ed", "es", "ly", "s", "e", "y"];
 
 #[derive(Deserialize)]
 #[serde(from = "String")]
@@ -30,13 +25,23 @@ impl List {
 
 #[derive(Deserialize)]
 pub struct Words {
-    filler: List,
-    negating: List,
+    pub filler: List,
+    pub negating: List,
+    pub relative: List,
+    pub reckoning: List,
+    pub whole_file: List,
+    pub of_git: List,
+    pub maybe_of_git: List,
     pub formats: List,
+    pub archives: List,
+    pub endings: List,
     pub laid_out: List,
     asking: List,
     local: List,
     changing: List,
+    ordering: List,
+    general: Vec<String>,
+    pointing: List,
     no_commands: Vec<String>,
     pub built_in: List,
     pub destructive: List,
@@ -49,7 +54,7 @@ pub struct Name {
     pub place: Place,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Place {
     File,
     Folder,
@@ -74,13 +79,19 @@ impl Words {
         let first = all.next().unwrap_or_default();
         // In a question such a word is only an order after "and" or "then".
         let mut rest = all.skip_while(|word| self.asking.has(&first) && word != "and" && word != "then");
-        self.changing.has(&first) || rest.any(|word| self.changing.has(&word))
+        self.changing.has(&first) || self.ordering.has(&first) || rest.any(|word| self.changing.has(&word))
     }
 
     pub fn is_about_this_machine(&self, request: &str) -> bool {
         request.contains(|c: char| c.is_ascii_digit() || c == '/')
             || words(request).any(|word| self.local.has(&word))
             || self.wants_change(request)
+    }
+
+    /// Whether it asks how things work, as "How do I delete a branch?" does.
+    pub fn is_general(&self, request: &str) -> bool {
+        let all = format!("^{}$", words(request).collect::<Vec<_>>().join(" "));
+        self.general.iter().any(|phrase| all.contains(phrase)) && !words(request).any(|word| self.pointing.has(&word))
     }
 
     pub fn forbids_commands(&self, request: &str) -> bool {
@@ -90,40 +101,8 @@ impl Words {
 
     /// The endings of `name` that are a known format.
     pub fn formats_of(&self, name: &str) -> Vec<String> {
-        name.split('.').skip(1).map(str::to_lowercase).filter(|ending| self.formats.has(ending)).collect()
-    }
-
-    /// What a request is matched on. Of a file's name only its format counts.
-    pub fn terms(&self, request: &str, names: &[Name]) -> BTreeSet<String> {
-        let mut terms: BTreeSet<String> = names.iter().flat_map(|name| self.formats_of(&name.text)).collect();
-        let files = names.iter().filter(|name| name.text.contains('.'));
-        let rest = files.fold(request.to_owned(), |rest, name| rest.replace(&name.text, " ")).to_lowercase();
-        // Which ending a job is about says as little as which name.
-        let is_ending = |word: &str| {
-            let ending = word.trim_start_matches('*').strip_prefix('.').map(|it| it.trim_end_matches(['.', ',', '?']));
-            ending.is_some_and(|ending| (1..=4).contains(&ending.len()) && !self.formats.has(ending))
-        };
-        let rest =
-            rest.split(' ').map(|word| if is_ending(word) { "extension" } else { word }).collect::<Vec<_>>().join(" ");
-        let parts =
-            rest.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty() && !self.filler.has(part));
-        let mut negated = false;
-        for part in parts {
-            let term = match part {
-                _ if part.bytes().all(|byte| byte.is_ascii_digit()) => NUMBER,
-                _ if self.formats.has(part) => part,
-                _ => stem(part),
-            };
-            terms.insert(if negated { format!("not {term}") } else { term.into() });
-            negated = self.negating.has(part);
-        }
-        // A conversion has a direction.
-        let lower = request.to_lowercase();
-        let mut formats = lower.split(|c: char| !c.is_alphanumeric()).filter(|part| self.formats.has(part));
-        let from = formats.next().unwrap_or_default();
-        terms.extend(formats.find(|to| *to != from).map(|to| format!("{from} {to}")));
-        terms.extend(request.contains(QUESTION).then(|| QUESTION.into()));
-        terms
+        let name = name.to_lowercase().replace(".tgz", ".tar.gz");
+        name.split('.').skip(1).filter(|ending| self.formats.has(ending)).map(Into::into).collect()
     }
 }
 
@@ -134,10 +113,6 @@ fn words(request: &str) -> impl Iterator<Item = String> {
 /// Those that stand alone, less 0 and 1, which a command often has no need to spell.
 pub fn numbers(request: &str) -> Vec<String> {
     words(request).filter(|word| word.parse::<u64>().is_ok_and(|number| number > 1)).collect()
-}
-
-fn stem(word: &str) -> &str {
-    ENDINGS.iter().find_map(|ending| word.strip_suffix(ending).filter(|stem| stem.len() >= 3)).unwrap_or(word)
 }
 
 /// Where `name` stands in `text` as a whole, and not as a part of a longer name.
@@ -200,6 +175,13 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_question_about_how_things_work_is_told_from_one_about_this_folder() {
+        let words = Words::load().unwrap();
+        assert!(words.is_general("How do I delete a branch?") && words.is_general("What does status 404 mean?"));
+        assert!(!words.is_general("Explain these files") && !words.is_general("What is the mean of 3 and 4?"));
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
@@ -207,7 +189,6 @@ mod tests {
         fn every_name_stands_in_the_request(request in "[aé. /\"-]{0,16}", listed in "[aé. /]{0,4}") {
             let found = names(&request, [listed.as_str()]);
             prop_assert!(found.iter().all(|name| !name.text.is_empty() && request.contains(&name.text)));
-            Words::load().unwrap().terms(&request, &found);
         }
     }
 }

@@ -1,0 +1,298 @@
+//! Turns a request into the terms that it is matched on: what it wants done, and to what kind of thing. Which file,
+//! column or value it means says nothing about the job, so each of those is only a placeholder.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::book::Recipe;
+use super::wording::{self, Name, Place, Words};
+use crate::error::Result;
+
+const ENDINGS: [&str; 8] = ["ing", "ies", "ed", "es", "ly", "s", "e", "y"];
+const LONGEST_PHRASE: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Term {
+    /// It changes nothing.
+    Looks,
+    Changes,
+    /// A named file's format, or `git`.
+    Format(String),
+    /// The verb of one of its clauses.
+    Does(String),
+    /// A sense, or else a stem.
+    Word(String),
+    /// Two words side by side, in either order.
+    Pair(String, String),
+    /// A format and whether its file is there yet, since a conversion has a direction.
+    Side(String, bool),
+    Named(Place),
+    /// Two or more of a placeholder.
+    Several(&'static str),
+    Placeholder(&'static str),
+    /// How a shown file is laid out.
+    Layout(&'static str),
+}
+
+pub type Terms = BTreeSet<Term>;
+/// The first lines of files, by name.
+pub type Shown = BTreeMap<String, String>;
+
+#[derive(Deserialize)]
+struct Lists {
+    changing: BTreeMap<String, String>,
+    looking: BTreeMap<String, String>,
+    other: BTreeMap<String, String>,
+    broader: BTreeMap<String, String>,
+}
+
+pub struct Reader {
+    words: &'static Words,
+    lists: Lists,
+    /// The sense of each phrase, by its stems.
+    senses: HashMap<String, String>,
+}
+
+/// What is gathered from one text.
+#[derive(Default)]
+struct Reading {
+    terms: Terms,
+    /// The verbs that open a clause, and all verbs.
+    leading: Vec<String>,
+    verbs: Vec<String>,
+    /// Stems that name a column or key of a shown file, and those that are only data.
+    fields: BTreeSet<String>,
+    values: BTreeSet<String>,
+    /// What each placeholder has stood for.
+    met: BTreeMap<&'static str, BTreeSet<String>>,
+}
+
+impl Reader {
+    pub fn load() -> Result<&'static Self> {
+        static PARSED: LazyLock<Result<Reader>> = LazyLock::new(|| {
+            let lists: Lists = crate::text::built_in(include_str!("senses.toml"))?;
+            let all = lists.changing.iter().chain(&lists.looking).chain(&lists.other);
+            let phrases = all.flat_map(|(sense, phrases)| phrases.split(',').map(move |phrase| (phrase, sense)));
+            let senses = phrases.map(|(phrase, sense)| (stems(phrase).join(" "), sense.clone())).collect();
+            Ok(Reader { words: Words::load()?, lists, senses })
+        });
+        PARSED.as_ref().map_err(Clone::clone)
+    }
+
+    pub fn request(&self, request: &str, names: &[Name], shown: &Shown, in_repository: bool) -> Terms {
+        let mut terms = self.read(request, names, shown, BTreeSet::new());
+        let says = |list: &wording::List| terms.iter().any(|term| matches!(term, Term::Word(word) if list.has(word)));
+        if says(&self.words.of_git) || (in_repository && says(&self.words.maybe_of_git)) {
+            terms.insert(Term::Format("git".into()));
+        }
+        terms
+    }
+
+    /// The terms of its request, and those of its other words.
+    pub fn recipe(&self, recipe: &Recipe) -> (Terms, Terms) {
+        // What the command quotes is the example's own data.
+        let quoted = recipe.command.split(['"', '\'']).skip(1).step_by(2).flat_map(stems).collect();
+        let mut said = self.read(&recipe.request, &recipe.names(), &recipe.shown, quoted);
+        if recipe.command.contains("git ") || recipe.command.contains(".gitignore") {
+            said.extend([Term::Format("git".into()), Term::Word("git".into())]);
+        }
+        let mut other = Reading::default();
+        self.clause(&recipe.words, &mut other);
+        other.terms.retain(|term| !matches!(term, Term::Pair(..)));
+        other.terms.extend(other.verbs.into_iter().map(Term::Does));
+        (said, other.terms)
+    }
+
+    fn read(&self, request: &str, names: &[Name], shown: &Shown, values: BTreeSet<String>) -> Terms {
+        let mut reading = Reading { values, ..Reading::default() };
+        for (name, lines) in shown {
+            reading.look_at(&self.words.formats_of(name).pop().unwrap_or_default(), lines);
+        }
+        let rest = self.without_names(request, names, &mut reading);
+        let rest = rest.split('"').step_by(2).collect::<Vec<_>>().join(" ").replace("but not", "except");
+        let breaks = [" then ", " and ", " but ", ", ", ". ", "; ", ": ", "? "];
+        for clause in breaks.iter().fold(rest, |rest, it| rest.replace(it, "\n")).lines() {
+            self.clause(clause, &mut reading);
+        }
+        let Reading { mut terms, mut leading, verbs, met, .. } = reading;
+        terms.extend(met.iter().filter(|(_, all)| all.len() > 1).map(|(name, _)| Term::Several(name)));
+        if leading.is_empty() {
+            leading.extend(verbs.first().cloned());
+        }
+        let first = leading.first().cloned().unwrap_or_default();
+        // After another verb it only says what to spare.
+        leading.retain(|verb| verb != "keep" || first == "keep");
+        let only_looks = !leading.is_empty() && leading.iter().all(|verb| self.lists.looking.contains_key(verb));
+        terms.insert(if only_looks || self.words.only_asks(request) { Term::Looks } else { Term::Changes });
+        let reckoning = verbs.into_iter().filter(|verb| self.words.reckoning.has(verb));
+        terms.extend(
+            leading.into_iter().chain(reckoning).filter(|verb| verb != "show" && verb != "who").map(Term::Does),
+        );
+        terms.remove(&Term::Word("show".into()));
+
+        // To move a table is the same job as to move any file.
+        let is_inner = |term: &Term| matches!(term, Term::Word(word) if ["row", "column", "key"].contains(&&**word));
+        if self.words.whole_file.has(&first) && !met.contains_key("field") && !terms.iter().any(is_inner) {
+            terms.retain(|term| !matches!(term, Term::Format(it) | Term::Side(it, _) if !self.words.archives.has(it)));
+        }
+        terms
+    }
+
+    fn without_names(&self, request: &str, names: &[Name], reading: &mut Reading) -> String {
+        let (mut rest, mut names) = (request.to_owned(), names.to_vec());
+        names.sort_by_key(|name| std::cmp::Reverse(name.text.len()));
+        for Name { text, place } in names {
+            let formats = self.words.formats_of(&text);
+            reading.terms.extend(formats.iter().cloned().map(Term::Format));
+            // Such as `tar.gz`.
+            if place == Place::Elsewhere && text.split('.').all(|part| self.words.archives.has(part)) {
+                continue;
+            }
+            reading.terms.insert(Term::Named(place));
+            reading.terms.extend(formats.into_iter().map(|format| Term::Side(format, place == Place::File)));
+            reading.terms.extend(text.starts_with('-').then_some(Term::Layout("dash")));
+            if place != Place::Elsewhere {
+                reading
+                    .met
+                    .entry(if place == Place::File { "file" } else { "folder" })
+                    .or_default()
+                    .insert(text.clone());
+            }
+            let mut done = 0;
+            while let Some(at) = wording::position(&rest[done..], &text).map(|at| done + at) {
+                rest.replace_range(at..at + text.len(), " ");
+                done = at + 1;
+            }
+        }
+        rest
+    }
+
+    fn clause(&self, clause: &str, reading: &mut Reading) {
+        let words: Vec<&str> = clause.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let (stems, mut at) = (stems(clause), 0);
+        let (mut previous, mut is_negated) = (None::<String>, false);
+        while let Some((word, stem)) = words.get(at).zip(stems.get(at)) {
+            let phrase = |length: usize| Some((length, self.senses.get(&stems.get(at..at + length)?.join(" "))?));
+            let (length, sense) = (1..=LONGEST_PHRASE).rev().find_map(phrase).unzip();
+            at += length.unwrap_or(1);
+            let (lower, opens) = (word.to_lowercase(), previous.is_none());
+            let verb = sense.filter(|it| self.lists.changing.contains_key(*it) || self.lists.looking.contains_key(*it));
+            let is_idle = sense.map_or_else(
+                || self.words.filler.has(&lower),
+                |sense| sense == "here" || (!opens && self.words.relative.has(sense)),
+            );
+            if is_idle {
+                continue;
+            }
+            let is_field = length.unwrap_or(1) == 1 && reading.fields.contains(stem) && !(opens && verb.is_some());
+            let is_dotted = clause.contains(&format!(" .{word}")) || clause.contains(&format!("*.{word}"));
+            let text = if is_field {
+                reading.placeholder("field", stem)
+            } else if self.words.archives.has(&lower) {
+                reading.terms.insert(Term::Format(lower.clone()));
+                // As in "Zip the folder".
+                reading.leading.extend((at == 1 && words.len() > 1).then(|| "pack".into()));
+                lower.clone()
+            } else if self.words.formats.has(&lower) || self.words.endings.has(&lower) || is_dotted {
+                reading.terms.extend(self.words.formats.has(&lower).then(|| Term::Word(lower.clone())));
+                reading.placeholder("ending", stem)
+            } else if sense.is_some_and(|sense| sense == "0") || word.bytes().all(|byte| byte.is_ascii_digit()) {
+                reading.placeholder("number", stem)
+            } else if sense.is_none() && reading.values.contains(stem) {
+                reading.placeholder("value", stem)
+            } else {
+                if sense.is_none() && at > 1 && word.starts_with(char::is_uppercase) {
+                    reading.placeholder("value", stem);
+                }
+                reading.verbs.extend(verb.cloned());
+                reading.leading.extend(verb.filter(|_| opens).cloned());
+                reading.terms.extend((lower == "files").then_some(Term::Layout("many")));
+                let text = sense.unwrap_or(stem);
+                let text = if is_negated { format!("not {text}") } else { text.clone() };
+                reading.terms.insert(Term::Word(text.clone()));
+                reading.terms.extend(self.lists.broader.get(&text).cloned().map(Term::Word));
+                text
+            };
+            let pair = |other: String| {
+                if other < text { Term::Pair(other, text.clone()) } else { Term::Pair(text.clone(), other) }
+            };
+            reading.terms.extend(previous.replace(text.clone()).map(pair));
+            is_negated = self.words.negating.has(&lower);
+        }
+    }
+}
+
+impl Reading {
+    fn placeholder(&mut self, name: &'static str, stands_for: &str) -> String {
+        self.terms.insert(Term::Placeholder(name));
+        self.met.entry(name).or_default().insert(stands_for.into());
+        format!("<{name}>")
+    }
+
+    fn look_at(&mut self, format: &str, lines: &str) {
+        match format {
+            "csv" | "tsv" => self.fields.extend(lines.lines().take(1).flat_map(stems)),
+            "json" | "jsonl" => {
+                let keys = lines.split("\":").filter_map(|before| Some(before.rsplit_once('"')?.1));
+                self.fields.extend(keys.flat_map(stems));
+            }
+            _ => return,
+        }
+        self.values.extend(stems(lines));
+        let layout = match () {
+            () if lines.starts_with('[') => "array",
+            () if lines.contains("[{") => "array in an object",
+            () => "object",
+        };
+        self.terms.extend((format == "json").then_some(Term::Layout(layout)));
+    }
+}
+
+fn stems(text: &str) -> Vec<String> {
+    let stem = |word: &str| {
+        let word = word.to_lowercase();
+        let short = ENDINGS.iter().find_map(|ending| word.strip_suffix(ending).filter(|stem| stem.len() >= 3));
+        short.unwrap_or(&word).to_owned()
+    };
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(stem).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn terms(request: &str, file: &str, lines: &str) -> Terms {
+        let shown = Shown::from([(file.into(), lines.into())]);
+        Reader::load().unwrap().request(request, &wording::names(request, [file]), &shown, false)
+    }
+
+    #[test]
+    fn the_same_job_has_the_same_terms() {
+        assert_eq!(
+            terms("Get rid of the branch column in a.csv", "a.csv", "branch,b"),
+            terms("Please remove the size field from my list.csv.", "my list.csv", "a,size")
+        );
+        assert_eq!(terms("Move a.csv", "a.csv", "x"), terms("Relocate b.txt", "b.txt", ""));
+    }
+
+    #[test]
+    fn a_verb_counts_as_the_job_only_where_it_opens_a_clause() {
+        let does = |request| terms(request, "", "").into_iter().filter(|term| matches!(term, Term::Does(_)));
+        assert!(does("Copy the deleted files, then zip them").eq(["copy", "pack"].map(|it| Term::Does(it.into()))));
+        assert!(terms("List the deleted files", "", "").contains(&Term::Looks));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_request_either_looks_or_changes(request in "[aİé. ,/\"-]{0,16}", file in "[aé. /]{0,4}") {
+            let terms = terms(&request, &file, &request);
+            prop_assert!(terms.contains(&Term::Looks) != terms.contains(&Term::Changes));
+        }
+    }
+}
