@@ -90,8 +90,10 @@ impl Words {
 
     /// Whether it asks how things work, as "How do I delete a branch?" does.
     pub fn is_general(&self, request: &str) -> bool {
-        let all = format!("^{}$", words(request).collect::<Vec<_>>().join(" "));
-        self.general.iter().any(|phrase| all.contains(phrase)) && !words(request).any(|word| self.pointing.has(&word))
+        let all: Vec<String> = words(request).collect();
+        let asks = all.first().is_some_and(|first| self.asking.has(first) || first == "explain");
+        let (line, points) = (format!("^{}$", all.join(" ")), all.iter().any(|word| self.pointing.has(word)));
+        asks && !points && !self.wants_change(request) && self.general.iter().any(|phrase| line.contains(phrase))
     }
 
     pub fn forbids_commands(&self, request: &str) -> bool {
@@ -179,7 +181,11 @@ mod tests {
     fn a_question_about_how_things_work_is_told_from_one_about_this_folder() {
         let words = Words::load().unwrap();
         assert!(words.is_general("How do I delete a branch?") && words.is_general("What does status 404 mean?"));
-        assert!(!words.is_general("Explain these files") && !words.is_general("What is the mean of 3 and 4?"));
+        for job in
+            ["Explain these files", "What is the mean of 3 and 4?", "Enable the option x", "Explain, then fix it"]
+        {
+            assert!(!words.is_general(job), "{job}");
+        }
     }
 
     proptest! {
