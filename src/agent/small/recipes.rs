@@ -121,7 +121,8 @@ fn is_kind(term: &Term) -> bool {
     matches!(term, Term::Looks | Term::Changes | Term::Format(_) | Term::Named(Place::File | Place::Folder))
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use super::*;
     use crate::agent::small::wording;
