@@ -6,7 +6,7 @@ use clap::{Args, ColorChoice, Parser, Subcommand};
 
 use crate::config::settings::SandboxMode;
 
-const LOCAL_PROVIDERS: [&str; 4] = ["ollama", "lmstudio", "llama-cpp", "vllm"];
+const LOCAL_PROVIDERS: [&str; 5] = ["ollama", "lmstudio", "llama-cpp", "llama-cpp-9931", "vllm"];
 
 const EXAMPLES: &str = "\
 Examples:

@@ -81,12 +81,21 @@ fn oss_finds_each_server_on_its_usual_port() {
 
         let listed = world.run(&["models", "list", "--oss", "--json"]).ok().json();
         let windows: Vec<&Value> =
-            listed.as_array().unwrap().iter().map(|server| &server["models"][0]["window"]).collect();
+            listed.as_array().unwrap().iter().take(3).map(|server| &server["models"][0]["window"]).collect();
         assert_eq!(windows, [2048, 8192, 4096]);
         let table = world.run(&["models", "list", "--oss"]).ok().out;
         assert!(table.contains("not loaded") && !table.contains("embed") && !table.contains('\x1b'), "{table}");
         assert_has(&world.read(world.home.join("ledger/catalog.jsonl")), "/api/tags");
         world.run(&["audit", "verify"]).ok();
+    });
+}
+
+#[test]
+fn a_newer_llama_server_is_found_on_its_own_port() {
+    in_own_network(|| {
+        let listing = |request: &Request| (request.path == "/v1/models").then(|| json!({"data": [{"id": "q.gguf"}]}));
+        let _llama = Model::serving("127.0.0.1:9931", Wire::Chat, listing, |_| say("from llama"));
+        assert_eq!(World::new().run(&["exec", "--oss", "hi"]).ok().out, "from llama\n");
     });
 }
 

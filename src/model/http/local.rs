@@ -15,7 +15,7 @@ use crate::gate::{self, Permit};
 use crate::net;
 
 /// The providers that `--oss` looks for, in order.
-const SOUGHT: [&str; 3] = ["ollama", "lmstudio", "llama-cpp"];
+const SOUGHT: [&str; 4] = ["ollama", "lmstudio", "llama-cpp", "llama-cpp-9931"];
 const PATIENCE: Duration = Duration::from_secs(5);
 const ANSWER_BYTES: usize = 8 << 20;
 
