@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::maybe_done;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, ChildStdout};
 
@@ -21,6 +22,7 @@ use crate::text;
 const BASICS: &str = "HOME USER LOGNAME SHELL LANG LC_ALL TZ SSL_CERT_FILE NODE_EXTRA_CA_CERTS \
                       APPDATA PATHEXT SYSTEMROOT TEMP USERPROFILE";
 const LAST_WORDS: usize = 600;
+const LAST_WORDS_WAIT: Duration = Duration::from_millis(200);
 
 pub async fn start(config: &Config, gate: &mut Gate, server: &McpServer, policy: &Policy) -> Result<Wire> {
     let mut command = sandbox::Command::new(server.argv(), server.cwd.clone().unwrap_or_else(|| config.cwd.clone()));
@@ -41,12 +43,15 @@ pub async fn start(config: &Config, gate: &mut Gate, server: &McpServer, policy:
         let (mut line, mut complaints) = (Vec::new(), Output::new(0));
         let reading = running.drain(output, Duration::MAX, &inbox.stop, |bytes| split(&inbox, &mut line, bytes));
         let exit = {
-            let mut listening = std::pin::pin!(listen(errors, &mut complaints));
+            let mut listening = std::pin::pin!(maybe_done(listen(errors, &mut complaints)));
             let rest = async {
                 tokio::join!(feed(input, outgoing), &mut listening);
                 std::future::pending().await
             };
-            tokio::select! { exit = reading => exit, never = rest => never }
+            let exit = tokio::select! { exit = reading => exit, never = rest => never };
+            // Its last words may still be in the pipe.
+            let _ = tokio::time::timeout(LAST_WORDS_WAIT, listening).await;
+            exit
         };
         drop((running, sandbox));
         let mut why = match exit {
