@@ -97,6 +97,15 @@ fn a_flawed_command_does_not_start() {
 }
 
 #[test]
+fn a_name_with_a_space_is_not_taken_for_two() {
+    let model = Model::new([block("rm old notes"), block("rm 'old notes'")]);
+    let world = World::with(&model);
+    world.bash("touch old notes 'old notes'").ok();
+    ask(&world, "Delete old notes").ok();
+    assert_eq!([world.has("old"), world.has("notes"), world.has("old notes")], [true, true, false]);
+}
+
+#[test]
 fn a_job_goes_on_after_a_command_that_only_looked() {
     let model = Model::new([block("cat name"), block("mv draft otter"), block("touch more")]);
     let world = World::with(&model);
@@ -116,6 +125,17 @@ fn a_plain_question_runs_nothing() {
     assert_has(&ask(&world, "Without running anything, how do I make a file?").out, "touch ran");
     assert_has(&ask(&world, "How do I delete all files in a folder?").out, "touch ran");
     assert_eq!(commands(&world), 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_question_that_no_job_deals_with_is_answered_in_words_and_one_about_this_machine_is_not() {
+    let model = Model::new([block("touch ran"), block("echo 12:00"), block("echo no")]);
+    let world = World::with(&model);
+    assert_has(&ask(&world, "How many moons are there in the solar system?").out, "touch ran");
+    assert_eq!(commands(&world), 0);
+    assert_eq!(ask(&world, "What time is it?").out, "12:00\n");
+    assert_eq!(ask(&world, "Is postgres up?").out, "no\n");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Rewrites a recipe with a request's own particulars, so that less is left for the model to change.
 
+use std::collections::BTreeSet;
+
 use super::book::Recipe;
 use super::recipes::Request;
 use super::terms::Shown;
@@ -9,10 +11,24 @@ const NUMBER_WORDS: [&str; 9] = ["two", "three", "four", "five", "six", "seven",
 
 pub fn to_request(recipe: &Recipe, request: &Request<'_>, words: &Words) -> Recipe {
     let recipe = with_particulars(recipe.clone(), request, words);
-    with_separator(with_names(&recipe, request.names, words), request.shown)
+    let recipe = with_names(&recipe, request.names, words);
+    with_array_key(with_separator(recipe, request.shown), request.shown)
 }
 
-/// A request's numbers, its file endings, and what it says something is "named". None needs quoting.
+/// Whether none of the recipe's own data is left in its command.
+pub fn is_complete(recipe: &Recipe, request: &Request<'_>) -> bool {
+    let words = |text: &str| -> BTreeSet<String> {
+        text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    };
+    let quoted = recipe.command.split(['"', '\'']).skip(1).collect::<Vec<_>>().join(" ");
+    let digits = recipe.command.replace(|c: char| !c.is_ascii_digit(), " ");
+    let data = &words(&quoted) | &words(&digits);
+    let own = recipe.shown.values().map(|lines| words(lines)).fold(words(&recipe.request), |a, b| &a | &b);
+    let theirs = request.shown.values().map(|lines| words(lines)).fold(words(request.text), |a, b| &a | &b);
+    (&data & &own).is_subset(&theirs)
+}
+
+/// A request's numbers, file endings and versions, and what it says something is "named". None needs quoting.
 fn particulars(request: &str, names: &[Name], words: &Words) -> [Vec<String>; 3] {
     let [mut numbers, mut endings, mut labels] = <[Vec<String>; 3]>::default();
     let rest = names.iter().filter(|name| name.text.contains('.'));
@@ -29,6 +45,8 @@ fn particulars(request: &str, names: &[Name], words: &Words) -> [Vec<String>; 3]
             numbers.push((place + 2).to_string());
         } else if let Some(ending) = bare.or(Some(*word).filter(|_| is_ending && next == Some("files"))) {
             endings.extend(is_plain(ending).then(|| format!(".{ending}")));
+        } else if word.strip_prefix('v').is_some_and(|it| it.split('.').all(|part| part.parse::<u32>().is_ok())) {
+            labels.push((*word).into());
         } else if matches!(*word, "named" | "called") && at + 2 == all.len() {
             labels.extend(next.filter(|label| is_plain(label)).map(String::from));
         }
@@ -71,6 +89,8 @@ fn with_names(recipe: &Recipe, theirs: &[Name], words: &Words) -> Recipe {
     let (mut left, mut own, mut swaps) = (theirs.to_vec(), recipe.names(), Vec::new());
     // A name that needs more than double quotes is left for the model to place.
     left.retain(|name| !name.text.contains(['"', '\'', '`', '\\']));
+    let mut seen = BTreeSet::new();
+    left.retain(|name| seen.insert(name.text.clone()));
     for is_loose in [false, true] {
         own.retain(|own| {
             let formats = words.formats_of(&own.text);
@@ -106,6 +126,33 @@ fn with_separator(mut recipe: Recipe, theirs: &Shown) -> Recipe {
     recipe
 }
 
+/// A JSON file often keeps its list under a key, where the recipe's has it at the top.
+fn with_array_key(mut recipe: Recipe, theirs: &Shown) -> Recipe {
+    for (name, lines) in recipe.shown.iter_mut().filter(|(_, lines)| lines.starts_with("[{")) {
+        let Some(key) = theirs.get(name).and_then(|lines| array_key(lines)) else { continue };
+        let Some((start, rest)) = recipe.command.split_once('\'').filter(|(it, _)| it.starts_with("jq ")) else {
+            continue;
+        };
+        let Some((program, end)) = rest.split_once('\'') else { continue };
+        let program = match program.strip_prefix(".[") {
+            _ if end.contains("&& mv ") => format!(".{key} |= ({program})"),
+            Some(indexed) => format!(".{key}[{indexed}"),
+            None => format!(".{key} | {program}"),
+        };
+        recipe.command = format!("{start}'{program}'{end}");
+        *lines = format!("{{\"{key}\": {lines}");
+    }
+    recipe
+}
+
+/// The key of an object's first list of objects, if it is at the top and needs no quoting.
+fn array_key(json: &str) -> Option<&str> {
+    let (before, _) = json.strip_prefix('{')?.split_once("[{")?;
+    let (others, key) = before.trim_end().strip_suffix("\":")?.rsplit_once('"')?;
+    let is_plain = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+    (is_plain && others.matches('{').count() == others.matches('}').count()).then_some(key)
+}
+
 /// In one pass, so that a new name is never swapped again. `write` also gets the text before the name.
 fn swapped(
     mut text: &str,
@@ -130,6 +177,31 @@ fn swapped(
 mod tests {
     use super::*;
     use crate::agent::small::book;
+
+    #[test]
+    fn a_recipe_is_complete_once_none_of_its_data_is_left() {
+        let book = r#"recipe = [{ request = "Tag the branch spike as v0.8", command = 'git tag "v0.8" "spike"' }]"#;
+        for (text, expected) in [("Put the tag v1.2 on spike.", true), ("Tag the branch beta as v1.2", false)] {
+            let request = Request { text, names: &[], shown: &Shown::new(), in_repository: true };
+            let recipe = to_request(&book::parse(book).unwrap()[0], &request, Words::load().unwrap());
+            assert_eq!((recipe.command.contains("v1.2"), is_complete(&recipe, &request)), (true, expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_recipe_for_a_list_follows_it_under_its_key() {
+        for (lines, command, expected) in [
+            (r#"{"n": 1, "pets": [{"a": 1}"#, "jq -r '.[].a' f", "jq -r '.pets[].a' f"),
+            (r#"{"pets":[{"a": 1}"#, "jq 'length' f", "jq '.pets | length' f"),
+            (r#"{"pets":[{"a": 1}"#, "jq 'unique' f > t && mv t f", "jq '.pets |= (unique)' f > t && mv t f"),
+            (r#"{"zoo": {"pets": [{"#, "jq 'length' f", "jq 'length' f"),
+            (r#"{"a';rm x'": [{"#, "jq 'length' f", "jq 'length' f"),
+        ] {
+            let book = format!("recipe = [{{ request = '', shown.f = '[{{', command = {command:?} }}]");
+            let theirs = Shown::from([("f".into(), lines.into())]);
+            assert_eq!(with_array_key(book::parse(&book).unwrap().remove(0), &theirs).command, expected);
+        }
+    }
 
     #[test]
     fn numbers_endings_and_labels_are_swapped_where_that_is_clear() {

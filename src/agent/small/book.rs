@@ -24,6 +24,9 @@ pub struct Recipe {
     /// Names the parts of which each makes one recipe.
     each: Option<String>,
     pub request: String,
+    /// The same request as others might put it. Only what all of them say is sure to be part of the job.
+    #[serde(default)]
+    pub also: Vec<String>,
     /// Other words for the same job.
     #[serde(default)]
     pub words: String,
@@ -34,7 +37,7 @@ pub struct Recipe {
     #[serde(default)]
     pub shown: BTreeMap<String, String>,
     pub command: String,
-    /// From 0 to 1.
+    /// From 0 to 1, and more if it is the very job.
     #[serde(skip)]
     pub fit: f32,
 }
@@ -59,14 +62,20 @@ pub fn parse(source: &str) -> Result<Vec<Recipe>> {
 
 impl Recipe {
     pub fn names(&self) -> Vec<Name> {
-        wording::names(&self.request, self.files.split(", "))
+        self.names_in(&self.request)
+    }
+
+    pub fn names_in(&self, text: &str) -> Vec<Name> {
+        wording::names(text, self.files.split(", "))
     }
 
     fn with_part(&self, part: &Self) -> Self {
         let files = format!("{}, {}", self.files.replace(SLOT, &part.request), part.files);
+        let other_parts = part.also.iter().chain(std::iter::repeat(&part.request));
         Self {
             each: None,
             request: self.request.replace(SLOT, &part.request),
+            also: self.also.iter().zip(other_parts).map(|(verb, part)| verb.replace(SLOT, part)).collect(),
             words: format!("{} {}", self.words, part.words),
             files: files.trim_matches([',', ' ']).into(),
             shown: self.shown.clone(),

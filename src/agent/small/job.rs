@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::book::Recipe;
-use super::recipes::{self, Request};
+use super::recipes::{self, Nearest, Request};
 use super::terms::Shown;
 use super::wording::{self, Name, Place, Words};
 use crate::agent::Agent;
@@ -36,6 +36,8 @@ pub struct Job {
     pub recipes: Vec<Recipe>,
     /// The recipes' names that are neither in the request nor in the folder.
     pub foreign: Vec<String>,
+    /// The folder's names that hold a space.
+    pub spaced: Vec<String>,
     /// The request's numbers.
     pub numbers: Vec<String>,
     /// The model is small, so it is helped and checked.
@@ -85,12 +87,15 @@ impl Agent<'_> {
         let shown = if words.forbids_commands(start) { Shown::new() } else { self.first_lines(&names, words).await? };
         let book = if guided { self.prompts.get("small-recipes") } else { "" };
         let in_repository = self.config.cwd.ancestors().any(|folder| folder.join(".git").exists());
-        let recipes = recipes::nearest(book, &Request { text: start, names: &names, shown: &shown, in_repository })?;
+        let Nearest { recipes, is_off_topic } =
+            recipes::nearest(book, &Request { text: start, names: &names, shown: &shown, in_repository })?;
         let is_general = guided && names.is_empty() && words.is_general(start);
-        let is_local = !is_general
-            && (!names.is_empty()
-                || words.is_about_this_machine(start)
-                || recipes.first().is_some_and(|recipe| recipe.fit >= TELLING_FIT));
+        let seems_local =
+            words.may_be_about_this_machine(start) || recipes.first().is_some_and(|recipe| recipe.fit >= TELLING_FIT);
+        let is_question = words.only_asks(start) || start.trim_end().ends_with('?');
+        let is_trivia = is_off_topic && words.asks_for_a_fact(start);
+        let is_local =
+            !is_general && (!names.is_empty() || words.is_about_this_machine(start) || (seems_local && !is_trivia));
         let need = match () {
             () if words.forbids_commands(start) => Need::Words,
             () if !is_local => Need::Unknown,
@@ -98,11 +103,15 @@ impl Agent<'_> {
             () if words.wants_change(start) => Need::Change,
             () => Need::Command,
         };
-        let is_question = words.only_asks(start) || start.trim_end().ends_with('?');
         if !matches!(need, Need::Words | Need::Change)
             && let Some(found) = self.look_up(start, is_question && !is_local).await?
         {
             let framed = self.prompts.fill("web-for-words", &[("found", &found), ("request", &request)]);
+            return Ok(Job { framed, guided, need: Need::Words, ..Job::default() });
+        }
+        // Left to choose, such a model answers "How many continents are there?" by counting a file's lines.
+        if is_trivia && need == Need::Unknown && !start.contains(|c: char| c.is_ascii_digit()) {
+            let framed = self.prompts.fill("small-question", &[("prompt", &request)]);
             return Ok(Job { framed, guided, need: Need::Words, ..Job::default() });
         }
         let need = if is_general { Need::Words } else { need };
@@ -113,7 +122,16 @@ impl Agent<'_> {
         let foreign = recipes.iter().flat_map(Recipe::names).map(|name| name.text);
         let is_foreign = |name: &String| name.contains('.') && !request.contains(name) && !entries.contains(name);
         let numbers = wording::numbers(start);
-        Ok(Job { framed, foreign: foreign.filter(is_foreign).collect(), numbers, recipes, guided, need })
+        let spaced = entries.iter().filter(|name| name.contains(' ')).map(|name| name.trim_end_matches('/').into());
+        Ok(Job {
+            framed,
+            foreign: foreign.filter(is_foreign).collect(),
+            spaced: spaced.collect(),
+            numbers,
+            recipes,
+            guided,
+            need,
+        })
     }
 
     /// Each is a `read_file` call like the model's own: judged, shown to hooks, masked and recorded.

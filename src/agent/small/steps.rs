@@ -131,8 +131,11 @@ impl Agent<'_> {
     async fn vet_and_run(&mut self, call: &Call, script: &str, job: &Job) -> Result<CallResult, Halt> {
         let words = Words::load()?;
         let is_checked = job.guided && call.name == SHELL && !cfg!(windows);
-        let flaw = is_checked.then(|| vet::flaw(script, job.need == Need::Answer, &job.foreign, words)).flatten();
-        match flaw {
+        let flaw = || {
+            vet::flaw(script, job.need == Need::Answer, &job.foreign, words)
+                .or_else(|| vet::split_name(script, &job.spaced))
+        };
+        match is_checked.then(flaw).flatten() {
             Some(flaw) => Ok(self.hold_back(call, &flaw)?),
             None => self.run_call(call).await,
         }

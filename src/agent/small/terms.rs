@@ -11,7 +11,9 @@ use super::wording::{self, Name, Place, Words};
 use crate::error::Result;
 
 const ENDINGS: [&str; 8] = ["ing", "ies", "ed", "es", "ly", "s", "e", "y"];
-const LONGEST_PHRASE: usize = 4;
+const LONGEST_PHRASE: usize = 5;
+/// Stands in a request for a word that is only its data.
+const DATA: &str = "DATA";
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Term {
@@ -32,7 +34,7 @@ pub enum Term {
     /// Two or more of a placeholder.
     Several(&'static str),
     Placeholder(&'static str),
-    /// How a shown file is laid out.
+    /// How a shown file is laid out, or what form a name or an answer has.
     Layout(&'static str),
 }
 
@@ -62,8 +64,9 @@ struct Reading {
     /// The verbs that open a clause, and all verbs.
     leading: Vec<String>,
     verbs: Vec<String>,
-    /// Stems that name a column or key of a shown file, and those that are only data.
+    /// Stems that name a column or key of a shown file, those that stand in it, and other data.
     fields: BTreeSet<String>,
+    cells: BTreeSet<String>,
     values: BTreeSet<String>,
     /// What each placeholder has stood for.
     met: BTreeMap<&'static str, BTreeSet<String>>,
@@ -90,14 +93,17 @@ impl Reader {
         terms
     }
 
-    /// The terms of its request, and those of its other words.
-    pub fn recipe(&self, recipe: &Recipe) -> (Terms, Terms) {
+    /// The terms of each of its wordings, and those of its other words.
+    pub fn recipe(&self, recipe: &Recipe) -> (Vec<Terms>, Terms) {
         // What the command quotes is the example's own data.
-        let quoted = recipe.command.split(['"', '\'']).skip(1).step_by(2).flat_map(stems).collect();
-        let mut said = self.read(&recipe.request, &recipe.names(), &recipe.shown, quoted);
-        if recipe.command.contains("git ") || recipe.command.contains(".gitignore") {
-            said.extend([Term::Format("git".into()), Term::Word("git".into())]);
-        }
+        let quoted: BTreeSet<String> = recipe.command.split(['"', '\'']).skip(1).step_by(2).flat_map(stems).collect();
+        let is_git = recipe.command.contains("git ") || recipe.command.contains(".gitignore");
+        let read = |text: &String| {
+            let mut said = self.read(text, &recipe.names_in(text), &recipe.shown, quoted.clone());
+            said.extend(is_git.then(|| Term::Format("git".into())));
+            said
+        };
+        let said = std::iter::once(&recipe.request).chain(&recipe.also).map(read).collect();
         let mut other = Reading::default();
         self.clause(&recipe.words, &mut other);
         other.terms.retain(|term| !matches!(term, Term::Pair(..)));
@@ -112,6 +118,8 @@ impl Reader {
         }
         let rest = self.without_names(request, names, &mut reading);
         let rest = rest.split('"').step_by(2).collect::<Vec<_>>().join(" ").replace("but not", "except");
+        reading.terms.extend(rest.split_whitespace().any(is_special).then_some(Term::Layout("special")));
+        let rest = without_data(&rest);
         let breaks = [" then ", " and ", " but ", ", ", ". ", "; ", ": ", "? "];
         for clause in breaks.iter().fold(rest, |rest, it| rest.replace(it, "\n")).lines() {
             self.clause(clause, &mut reading);
@@ -125,12 +133,15 @@ impl Reader {
         // After another verb it only says what to spare.
         leading.retain(|verb| verb != "keep" || first == "keep");
         let only_looks = !leading.is_empty() && leading.iter().all(|verb| self.lists.looking.contains_key(verb));
-        terms.insert(if only_looks || self.words.only_asks(request) { Term::Looks } else { Term::Changes });
+        let is_question = self.words.only_asks(request) || self.words.ends_in_question(request);
+        terms.insert(if only_looks || is_question { Term::Looks } else { Term::Changes });
         let reckoning = verbs.into_iter().filter(|verb| self.words.reckoning.has(verb));
         terms.extend(
             leading.into_iter().chain(reckoning).filter(|verb| verb != "show" && verb != "who").map(Term::Does),
         );
         terms.remove(&Term::Word("show".into()));
+        // "Which is the highest" wants a name, and "What is the highest" a value.
+        terms.extend(["Which ", "Who "].iter().any(|it| request.starts_with(it)).then_some(Term::Layout("which")));
 
         // To move a table is the same job as to move any file.
         let is_inner = |term: &Term| matches!(term, Term::Word(word) if ["row", "column", "key"].contains(&&**word));
@@ -200,7 +211,10 @@ impl Reader {
                 reading.placeholder("ending", stem)
             } else if sense.is_some_and(|sense| sense == "0") || word.bytes().all(|byte| byte.is_ascii_digit()) {
                 reading.placeholder("number", stem)
-            } else if sense.is_none() && reading.values.contains(stem) {
+            } else if sense.is_none() && reading.cells.contains(stem) {
+                reading.terms.insert(Term::Layout("cell"));
+                reading.placeholder("value", stem)
+            } else if *word == DATA || (sense.is_none() && reading.values.contains(stem)) {
                 reading.placeholder("value", stem)
             } else {
                 if sense.is_none() && at > 1 && word.starts_with(char::is_uppercase) {
@@ -240,14 +254,36 @@ impl Reading {
             }
             _ => return,
         }
-        self.values.extend(stems(lines));
-        let layout = match () {
-            () if lines.starts_with('[') => "array",
-            () if lines.contains("[{") => "array in an object",
-            () => "object",
+        self.cells.extend(stems(lines));
+        let layouts: &[&str] = match () {
+            () if format != "json" => &[],
+            () if lines.starts_with("[{") => &["array"],
+            () if lines.starts_with('[') => &["array of values"],
+            () if lines.contains("[{") => &["array", "array in an object"],
+            () => &["object"],
         };
-        self.terms.extend((format == "json").then_some(Term::Layout(layout)));
+        self.terms.extend(layouts.iter().copied().map(Term::Layout));
     }
+}
+
+/// Whether a pattern would have to escape it.
+fn is_special(word: &str) -> bool {
+    let word = word.trim_end_matches(['.', ',', '?']).trim_start_matches(['*', '.']);
+    word.contains(['.', '$', '*', '[', '/'])
+}
+
+/// A path, an identifier, a label or a commit's message is not English, whatever it spells.
+fn without_data(request: &str) -> String {
+    let (mut kept, mut previous) = (Vec::new(), "");
+    for word in request.split_whitespace() {
+        let bare = word.trim_end_matches(['.', ',', '?']);
+        let is_message = ["message", "saying"].contains(&previous) && word.starts_with(char::is_uppercase);
+        let is_label = ["called", "named"].contains(&previous) && !["in", "after", "with"].contains(&bare);
+        let is_data = is_label || is_message || (bare.contains(['_', '/']) && bare.contains(char::is_alphabetic));
+        kept.push(if is_data { word.replacen(bare, DATA, 1) } else { word.to_owned() });
+        previous = word;
+    }
+    kept.join(" ")
 }
 
 fn stems(text: &str) -> Vec<String> {

@@ -12,6 +12,8 @@ pub enum Flaw {
     Copied(String),
     /// The shell empties the file before the program reads it.
     EmptiesInput(String),
+    /// A name with a space in it has no quotes.
+    Splits(String),
     /// The request was only a question.
     Changes,
     /// A number in the request is not in the command.
@@ -26,6 +28,7 @@ impl Flaw {
             Self::NoProgram(name) => ("small-no-program", name),
             Self::Copied(name) => ("small-copied", name),
             Self::EmptiesInput(name) => ("small-empties-input", name),
+            Self::Splits(name) => ("small-splits", name),
             Self::Changes => ("small-changes", ""),
             Self::Ignores(number) => ("small-ignores", number),
         }
@@ -48,6 +51,16 @@ pub fn flaw(source: &str, only_asks: bool, foreign: &[String], words: &Words) ->
         .or_else(|| changes.then_some(Flaw::Changes))
         .or_else(|| copied().cloned().map(Flaw::Copied))
         .or_else(|| emptied_input(source).map(Flaw::EmptiesInput))
+}
+
+/// `rm my notes.txt` would delete two other files. `spaced` are the folder's names that hold a space.
+pub fn split_name(source: &str, spaced: &[String]) -> Option<Flaw> {
+    let script = Script::parse(source);
+    let is_split = |name: &&String| {
+        let parts: Vec<Option<String>> = name.split(' ').map(|part| Some(part.into())).collect();
+        script.commands.iter().any(|command| command.words.windows(parts.len()).any(|words| words == parts))
+    };
+    spaced.iter().find(is_split).cloned().map(Flaw::Splits)
 }
 
 /// A sign that a recipe for another job was copied. Some right commands show it too, so it only costs a first draft.

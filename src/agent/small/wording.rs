@@ -38,6 +38,7 @@ pub struct Words {
     pub laid_out: List,
     asking: List,
     local: List,
+    maybe_local: List,
     changing: List,
     ordering: List,
     general: Vec<String>,
@@ -74,6 +75,18 @@ impl Words {
         opens_so && is_one_sentence && !self.wants_change(request)
     }
 
+    /// Whether its last sentence asks something, and is no polite order.
+    pub fn ends_in_question(&self, request: &str) -> bool {
+        let last = request.rsplit(". ").next().unwrap_or_default();
+        last.trim_end().ends_with('?') && words(last).nth(1).is_none_or(|second| second != "you")
+    }
+
+    /// "Is postgres up?" is left out, since such a question is mostly about this machine.
+    pub fn asks_for_a_fact(&self, request: &str) -> bool {
+        let is_open = words(request).take(2).any(|word| self.asking.has(&word) && word != "is" && word != "are");
+        is_open && self.ends_in_question(request) && !self.wants_change(request)
+    }
+
     pub fn wants_change(&self, request: &str) -> bool {
         let mut all = words(request);
         let first = all.next().unwrap_or_default();
@@ -83,9 +96,11 @@ impl Words {
     }
 
     pub fn is_about_this_machine(&self, request: &str) -> bool {
-        request.contains(|c: char| c.is_ascii_digit() || c == '/')
-            || words(request).any(|word| self.local.has(&word))
-            || self.wants_change(request)
+        request.contains('/') || words(request).any(|word| self.local.has(&word)) || self.wants_change(request)
+    }
+
+    pub fn may_be_about_this_machine(&self, request: &str) -> bool {
+        request.contains(|c: char| c.is_ascii_digit()) || words(request).any(|word| self.maybe_local.has(&word))
     }
 
     /// Whether it asks how things work, as "How do I delete a branch?" does.
