@@ -19,7 +19,10 @@ from pathlib import Path
 
 from common import BINARY, machine, print_table
 
-PROMPT = "Write one command that prints this text exactly: " + "The quick brown fox jumps over the lazy dog. " * 30
+FILLER = "The quick brown fox jumps over the lazy dog. " * 30
+# The first reply runs to the limit. The second copies its prompt, as commands mostly do.
+COUNTING = FILLER + "Count from 101 to 160, in words, with commas between them."
+COPYING = "Write one command that prints this text exactly: " + FILLER
 # Each second request differs from the first, so only the fixed start of the prompt is reused.
 PAIRS = {
     "A job": ["How many lines are in notes.txt?", "Make a copy of notes.txt called spare.txt."],
@@ -38,9 +41,9 @@ def run(binary: Path, model: Path, settings: list[str], folder: str, prompt: str
     return log
 
 
-def ours(binary: Path, model: Path, settings: list[str], folder: str) -> tuple[list[int], list[float]]:
+def ours(binary: Path, model: Path, settings: list[str], folder: str, prompt: str) -> tuple[list[int], list[float]]:
     """Return the numbers of tokens cached, read and written, and both speeds."""
-    log = run(binary, model, ["model_max_output_tokens=64", *settings], folder, PROMPT)
+    log = run(binary, model, ["model_max_output_tokens=64", *settings], folder, prompt)
     cached, read, read_seconds, written, write_seconds = map(float, REPORT.findall(log)[0])
     return [int(cached), int(read), int(written)], [read / read_seconds, written / write_seconds]
 
@@ -79,9 +82,9 @@ def main() -> None:
     rounds = []
     with tempfile.TemporaryDirectory() as folder:
         # This run also saves the fixed prefix, as llama-bench first warms up.
-        _, (_, guessing) = ours(binary, model, settings, folder)
+        _, (_, guessing) = ours(binary, model, settings, folder, COPYING)
         for _ in range(options.rounds):
-            (cached, read, written), speeds = ours(binary, model, ["engine.guess=false", *settings], folder)
+            (cached, read, written), speeds = ours(binary, model, ["engine.guess=false", *settings], folder, COUNTING)
             rounds.append((speeds, native(options.llama_bench, model, cached, read, written)))
     rows = [["Tokens a second", "interpreter", "llama.cpp, native", "Share"]]
     for index, name in enumerate([f"Reading {read}", f"Writing {written}"]):
@@ -89,7 +92,7 @@ def main() -> None:
         rows.append([name, f"{mine:.1f}", f"{theirs:.1f}", f"{mine / theirs:.0%}"])
     print(f"{machine()}; {options.model.name}; medians of {options.rounds} interleaved rounds\n")
     print_table(rows)
-    print(f"\nGuessing ahead, in one run of this reply, which copies its prompt: {guessing:.1f} tokens a second\n")
+    print(f"\nGuessing ahead, in one run of a reply that copies its prompt: {guessing:.1f} tokens a second\n")
     rows = [["Seconds to the first token, one run", "First exec", "Second exec", "Share"]]
     for name, prompts in PAIRS.items():
         first, second = first_tokens(binary, model, settings, prompts)

@@ -280,6 +280,7 @@ fn without_data(request: &str) -> String {
         let is_message = ["message", "saying"].contains(&previous) && word.starts_with(char::is_uppercase);
         let is_label = ["called", "named"].contains(&previous) && !["in", "after", "with"].contains(&bare);
         let is_data = is_label || is_message || (bare.contains(['_', '/']) && bare.contains(char::is_alphabetic));
+        kept.truncate(kept.len() - usize::from(is_label));
         kept.push(if is_data { word.replacen(bare, DATA, 1) } else { word.to_owned() });
         previous = word;
     }
