@@ -82,9 +82,9 @@ fn a_named_file_is_looked_at_through_the_gate() {
 #[test]
 fn a_flawed_command_does_not_start() {
     let cases = [
-        ("Sort a.txt", "touch ran; echo 'open", "not valid bash"),
-        ("Sort a.txt", "touch ran; no-such-program a.txt", "no-such-program is not installed"),
-        ("Sort a.txt", "touch ran; sort a.txt > a.txt", "would empty a.txt"),
+        ("Show a.txt in order", "touch ran; echo 'open", "not valid bash"),
+        ("Show a.txt in order", "touch ran; no-such-program a.txt", "no-such-program is not installed"),
+        ("Show a.txt in order", "touch ran; sort a.txt > a.txt", "would empty a.txt"),
         ("What is in a.txt?", "touch ran; rm a.txt", "only a question"),
     ];
     for (request, script, reason) in cases {
