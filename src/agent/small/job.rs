@@ -103,8 +103,10 @@ impl Agent<'_> {
             () if words.wants_change(start) => Need::Change,
             () => Need::Command,
         };
+        // A question that may be about this machine is not for the web, whatever its subject.
+        let is_for_the_web = is_question && !is_local && (is_general || !seems_local);
         if !matches!(need, Need::Words | Need::Change)
-            && let Some(found) = self.look_up(start, is_question && !is_local).await?
+            && let Some(found) = self.look_up(start, is_for_the_web).await?
         {
             let framed = self.prompts.fill("web-for-words", &[("found", &found), ("request", &request)]);
             return Ok(Job { framed, guided, need: Need::Words, ..Job::default() });
