@@ -33,6 +33,7 @@ from solver import Solver
 from taskfile import Task
 
 OURS = "interpreter"
+OUR_ENGINE = "interpreter, own engine"
 
 
 @dataclass
@@ -64,7 +65,9 @@ def attempt(name: str, program: str, task: Task, home: Path, options: argparse.N
     near, far = socket.socketpair()
     with taskfile.set_up(task) as folder, near, far, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         job = agents.Job(program, task.prompt, options.model, options.window, home, folder.answer)
-        if name != OURS:
+        if name == OUR_ENGINE:
+            launch = agents.ours(job, ["-m", str(options.gguf.resolve()), *options.flags])
+        elif name != OURS:
             launch = agents.PEERS[name](job)
         elif options.server:
             launch = agents.ours(job, [*agents.provider_flags(job, options.wire), *options.flags])
@@ -91,7 +94,8 @@ def attempt(name: str, program: str, task: Task, home: Path, options: argparse.N
         output, errors = (os.pread(log.fileno(), 1 << 24, 0).decode(errors="replace") for log in (out, err))
         if options.server and not meters:
             sys.exit(f"Cannot give {name} a network of its own: {errors}Allow user namespaces, or run as root.")
-        tokens = meters[0].finish() if meters else count(output)
+        metered = [meter.finish() for meter in meters]
+        tokens = metered[0] if metered and name != OUR_ENGINE else count(output)
         if launch.answer_in:
             folder.answer.write_text(launch.answer_in(output))
         return Result(name, task.id, task.kind, folder.passes(task), not ended, seconds, tokens), output + errors
@@ -154,6 +158,7 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, str]]:
     source("--scripted", action="store_true", help="in place of a model, play each task's solution")
     source("--self-check", action="store_true", help="run no agent: test each check against its solution")
     add("--peer", action="append", default=[], metavar="NAME=PROGRAM", help=f"one of {', '.join(agents.PEERS)}")
+    add("--gguf", type=Path, help="the file that the server has loaded: also run our agent on its own engine with it")
     add("--key-env", metavar="VARIABLE", help="holds the server's key")
     add("--wire", choices=["chat", "responses"], default="chat", help="the one that our agent uses")
     add("--window", type=int, default=32768, help="the server's context window, in tokens")
@@ -170,6 +175,8 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, str]]:
         parser.error("--server takes an http or https URL, and needs -m")
     if options.peer and not (options.server or options.scripted):
         parser.error("peers need --server or --scripted")
+    if options.gguf and not (options.server and options.gguf.is_file()):
+        parser.error("--gguf takes a file, and needs --server")
     # Each task runs in a folder of its own.
     if options.model and not options.server and Path(options.model).is_file():
         options.model = os.path.abspath(options.model)
@@ -181,6 +188,8 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, str]]:
             programs[name] = os.path.abspath(found)
         elif not options.self_check:
             parser.error(f"there is no program {program!r} for {name}; build or install it")
+    if options.gguf:
+        programs[OUR_ENGINE] = programs[OURS]
     return options, programs
 
 

@@ -81,6 +81,8 @@ pub struct Agent<'a> {
     model: Model,
     /// Whether the model writes code blocks. Known once it has started.
     code_blocks: Option<bool>,
+    /// Read at the first request that needs them.
+    recipes: Option<small::Index>,
     /// Why the session started, until the hooks have been told.
     hook_source: Option<&'static str>,
     gate: Gate,
@@ -198,6 +200,7 @@ impl<'a> Agent<'a> {
             prompts,
             model,
             code_blocks: None,
+            recipes: None,
             hook_source: Some(if matches!(start, Start::New) { "startup" } else { "resume" }),
             sandbox: Sandbox::new(config, &gate.policy, gate.record.id(), gate.connections.clone())?,
             memories: Vec::new(),

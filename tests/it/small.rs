@@ -130,9 +130,10 @@ fn a_plain_question_runs_nothing() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_question_that_no_job_deals_with_is_answered_in_words_and_one_about_this_machine_is_not() {
-    let model = Model::new([block("touch ran"), block("echo 12:00"), block("echo no")]);
+    let model = Model::new([block("touch ran"), block("touch ran"), block("echo 12:00"), block("echo no")]);
     let world = World::with(&model);
     assert_has(&ask(&world, "How many moons are there in the solar system?").out, "touch ran");
+    assert_has(&ask(&world, "Translate good night into Dutch.").out, "touch ran");
     assert_eq!(commands(&world), 0);
     assert_eq!(ask(&world, "What time is it?").out, "12:00\n");
     assert_eq!(ask(&world, "Is postgres up?").out, "no\n");

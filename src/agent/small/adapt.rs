@@ -3,29 +3,64 @@
 use std::collections::BTreeSet;
 
 use super::book::Recipe;
+use super::layout::{array_key, has_semicolons};
 use super::recipes::Request;
 use super::terms::Shown;
-use super::wording::{self, Name, Words};
+use super::wording::{self, Name, Words, stems};
 
+/// No token carries on into it.
+const GAP: &str = "\0";
 const NUMBER_WORDS: [&str; 9] = ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
 
 pub fn to_request(recipe: &Recipe, request: &Request<'_>, words: &Words) -> Recipe {
     let recipe = with_particulars(recipe.clone(), request, words);
-    let recipe = with_names(&recipe, request.names, words);
-    with_array_key(with_separator(recipe, request.shown), request.shown)
+    let recipe = with_names(&recipe, request, words);
+    let recipe = with_array_key(with_separator(recipe, request.shown), request.shown);
+    let recipe = with_literal(recipe, request);
+    Recipe { skeleton: skeleton(&recipe, request), ..recipe }
 }
 
-/// Whether none of the recipe's own data is left in its command.
-pub fn is_complete(recipe: &Recipe, request: &Request<'_>) -> bool {
-    let words = |text: &str| -> BTreeSet<String> {
-        text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+/// The stems that its command shares with its wording and files, and that the request does not have.
+fn own_data(recipe: &Recipe, request: &Request<'_>) -> BTreeSet<String> {
+    let said = |text: &str, shown: &Shown| -> BTreeSet<String> {
+        shown.values().map(String::as_str).chain([text]).flat_map(stems).collect()
     };
-    let quoted = recipe.command.split(['"', '\'']).skip(1).collect::<Vec<_>>().join(" ");
-    let digits = recipe.command.replace(|c: char| !c.is_ascii_digit(), " ");
-    let data = &words(&quoted) | &words(&digits);
-    let own = recipe.shown.values().map(|lines| words(lines)).fold(words(&recipe.request), |a, b| &a | &b);
-    let theirs = request.shown.values().map(|lines| words(lines)).fold(words(request.text), |a, b| &a | &b);
-    (&data & &own).is_subset(&theirs)
+    let digits = stems(&recipe.command.replace(|c: char| !c.is_ascii_digit(), " "));
+    let data = &recipe.quoted_stems() | &digits.into_iter().collect();
+    &(&data & &said(&recipe.request, &recipe.shown)) - &said(request.text, request.shown)
+}
+
+/// A model keeps the example's punctuation, and writes `new_` for `new-`. Only where each has just one such word.
+fn with_literal(mut recipe: Recipe, request: &Request<'_>) -> Recipe {
+    let bare = |word: &str| word.trim_end_matches(['.', ',', '?']).trim_matches(['"', '\'']).to_owned();
+    let is_plain = |word: &String| word.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let is_affix = |word: &String| word.len() > 1 && (word.starts_with(['_', '-']) || word.ends_with(['_', '-']));
+    let data = own_data(&recipe, request);
+    let is_own = |word: &String| is_affix(word) || stems(word).iter().any(|stem| data.contains(stem));
+    let own: Vec<String> = recipe.request.split(' ').map(bare).filter(is_own).collect();
+    let is_name = |word: &String| request.names.iter().any(|name| name.text.contains(word));
+    let theirs: Vec<String> = request.text.split(' ').map(bare).filter(|it| is_affix(it) && !is_name(it)).collect();
+    if let ([old], [new]) = (&own[..], &theirs[..])
+        && [old, new].into_iter().all(is_plain)
+    {
+        (recipe.request, recipe.command) = (recipe.request.replace(old, new), recipe.command.replace(old, new));
+    }
+    recipe
+}
+
+fn skeleton(recipe: &Recipe, request: &Request<'_>) -> String {
+    let (own, mut skeleton) = (own_data(recipe, request), String::new());
+    for piece in recipe.command.split_inclusive(|c: char| !c.is_alphanumeric()) {
+        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric());
+        if stems(word).iter().any(|stem| own.contains(stem)) {
+            // A space belongs to the token after it.
+            skeleton.truncate(skeleton.trim_end_matches(' ').len());
+            skeleton.extend([GAP, &piece[word.len()..]]);
+        } else {
+            skeleton.push_str(piece);
+        }
+    }
+    skeleton
 }
 
 /// A request's numbers, file endings and versions, and what it says something is "named". None needs quoting.
@@ -39,19 +74,40 @@ fn particulars(request: &str, names: &[Name], words: &Words) -> [Vec<String>; 3]
         let bare = word.trim_start_matches('*').strip_prefix('.');
         let is_ending = words.endings.has(word) || words.formats.has(word);
         let next = all.get(at + 1).copied();
+        let word = &word.trim_end_matches('%');
         if is_plain(word) && word.bytes().all(|byte| byte.is_ascii_digit()) {
             numbers.push((*word).into());
         } else if let Some(place) = NUMBER_WORDS.iter().position(|it| it == word) {
             numbers.push((place + 2).to_string());
-        } else if let Some(ending) = bare.or(Some(*word).filter(|_| is_ending && next == Some("files"))) {
+        } else if let Some(ending) =
+            bare.or(Some(*word).filter(|_| is_ending && matches!(next, Some("file" | "files" | "and" | "or"))))
+        {
             endings.extend(is_plain(ending).then(|| format!(".{ending}")));
+        } else if let Some(ending) = words.languages.get(*word).filter(|_| matches!(next, Some("file" | "files"))) {
+            endings.push(format!(".{ending}"));
         } else if word.strip_prefix('v').is_some_and(|it| it.split('.').all(|part| part.parse::<u32>().is_ok())) {
             labels.push((*word).into());
         } else if matches!(*word, "named" | "called") && at + 2 == all.len() {
             labels.extend(next.filter(|label| is_plain(label)).map(String::from));
         }
     }
+    endings.dedup();
     [numbers, endings, labels]
+}
+
+/// Whether another wording of a recipe has all that can be swapped in its first.
+pub fn has_all_particulars(recipe: &Recipe, wording: &str, words: &Words) -> bool {
+    let all = |text: &str| -> BTreeSet<String> {
+        let (names, data) = (recipe.names_in(text), recipe.quoted_stems());
+        let said = stems(text).into_iter().filter(|stem| data.contains(stem));
+        particulars(text, &names, words)
+            .concat()
+            .into_iter()
+            .chain(names.into_iter().map(|it| it.text))
+            .chain(said)
+            .collect()
+    };
+    all(&recipe.request).is_subset(&all(wording))
 }
 
 /// Only where both have as many of a sort, so that they can be paired in order.
@@ -60,11 +116,15 @@ fn with_particulars(mut recipe: Recipe, request: &Request<'_>, words: &Words) ->
         .map(|(text, names)| particulars(text, names, words));
     let is_digit = |c: char| c.is_ascii_digit();
     let mut swaps: Vec<(String, String)> = Vec::new();
-    for (own, theirs) in own.into_iter().zip(theirs).filter(|(own, theirs)| own.len() == theirs.len()) {
+    for (mut own, mut theirs) in own.into_iter().zip(theirs).filter(|(own, theirs)| own.len() == theirs.len()) {
+        // An ending that both have plays the same part in both.
+        let shared: Vec<String> = own.iter().filter(|it| it.starts_with('.') && theirs.contains(it)).cloned().collect();
+        [&mut own, &mut theirs].into_iter().for_each(|all| all.retain(|it| !shared.contains(it)));
         // A number that the command lacks, or has twice, plays another part there.
         let is_clear = |old: &String| match recipe.command.matches(old.as_str()).count() {
-            0 => false,
-            1 => recipe.request.contains(old),
+            // As the old value in "from 10 to 25".
+            0 => old != own.last().unwrap_or(old),
+            1 => recipe.request.contains(old.trim_start_matches('.')),
             _ => !old.starts_with(is_digit),
         };
         if own.iter().all(is_clear) {
@@ -78,19 +138,20 @@ fn with_particulars(mut recipe: Recipe, request: &Request<'_>, words: &Words) ->
         let mut places = text.match_indices(old).map(|(at, _)| at);
         places.find(|at| !text[..*at].ends_with(is_digit) && !text[at + old.len()..].starts_with(is_digit))
     };
-    for text in [&mut recipe.request, &mut recipe.command] {
-        *text = swapped(text, &swaps, find, |_, new| new.into());
-    }
+    recipe.command = swapped(&recipe.command, &swaps, find, |_, new| new.into());
+    let bare = |(old, new): &(String, String)| Some((old.strip_prefix('.')?.into(), new.strip_prefix('.')?.into()));
+    let in_words: Vec<_> = swaps.iter().filter_map(bare).chain(swaps.iter().cloned()).collect();
+    recipe.request = swapped(&recipe.request, &in_words, find, |_, new| new.into());
     recipe
 }
 
 /// Each of its names gives way to the request's next one of the same format, or else to any that is left.
-fn with_names(recipe: &Recipe, theirs: &[Name], words: &Words) -> Recipe {
-    let (mut left, mut own, mut swaps) = (theirs.to_vec(), recipe.names(), Vec::new());
+fn with_names(recipe: &Recipe, request: &Request<'_>, words: &Words) -> Recipe {
+    let (mut left, mut own, mut swaps) = (request.names.to_vec(), recipe.names(), Vec::new());
+    left.sort_by_key(|name| is_a_target(request.text, name));
+    own.sort_by_key(|name| is_a_target(&recipe.request, name));
     // A name that needs more than double quotes is left for the model to place.
     left.retain(|name| !name.text.contains(['"', '\'', '`', '\\']));
-    let mut seen = BTreeSet::new();
-    left.retain(|name| seen.insert(name.text.clone()));
     for is_loose in [false, true] {
         own.retain(|own| {
             let formats = words.formats_of(&own.text);
@@ -112,12 +173,22 @@ fn with_names(recipe: &Recipe, theirs: &[Name], words: &Words) -> Recipe {
     new
 }
 
+/// Whether the last preposition before it points at it.
+fn is_a_target(text: &str, name: &Name) -> bool {
+    let before = text[..wording::position(text, &name.text).unwrap_or(0)].to_lowercase();
+    let is_preposition =
+        |word: &&str| ["to", "into", "onto", "as", "from", "of", "in", "inside", "with"].contains(word);
+    before.rsplit(' ').find(is_preposition).is_some_and(|word| word.ends_with("to") || word == "as")
+}
+
 /// Much of Europe saves a CSV file with semicolons, and a small model does not notice.
 fn with_separator(mut recipe: Recipe, theirs: &Shown) -> Recipe {
-    let has_semicolons = |lines: &String| lines.lines().next().is_some_and(|it| it.contains(';') && !it.contains(','));
     for (name, lines) in &mut recipe.shown {
         let opening = format!("'{name}', encoding='utf-8-sig')");
-        if theirs.get(name).is_some_and(has_semicolons) && !has_semicolons(lines) && recipe.command.contains(&opening) {
+        if theirs.get(name).is_some_and(|it| has_semicolons(it))
+            && !has_semicolons(lines)
+            && recipe.command.contains(&opening)
+        {
             *lines = lines.replace(',', ";");
             let reading = recipe.command.replace(&opening, &format!("{opening}, delimiter=';'"));
             recipe.command = reading.replace("rows[0], lineterminator", "rows[0], delimiter=';', lineterminator");
@@ -143,14 +214,6 @@ fn with_array_key(mut recipe: Recipe, theirs: &Shown) -> Recipe {
         *lines = format!("{{\"{key}\": {lines}");
     }
     recipe
-}
-
-/// The key of an object's first list of objects, if it is at the top and needs no quoting.
-fn array_key(json: &str) -> Option<&str> {
-    let (before, _) = json.strip_prefix('{')?.split_once("[{")?;
-    let (others, key) = before.trim_end().strip_suffix("\":")?.rsplit_once('"')?;
-    let is_plain = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-    (is_plain && others.matches('{').count() == others.matches('}').count()).then_some(key)
 }
 
 /// In one pass, so that a new name is never swapped again. `write` also gets the text before the name.
@@ -179,12 +242,12 @@ mod tests {
     use crate::agent::small::book;
 
     #[test]
-    fn a_recipe_is_complete_once_none_of_its_data_is_left() {
+    fn the_skeleton_has_a_gap_for_the_data_that_is_left() {
         let book = r#"recipe = [{ request = "Tag the branch spike as v0.8", command = 'git tag "v0.8" "spike"' }]"#;
-        for (text, expected) in [("Put the tag v1.2 on spike.", true), ("Tag the branch beta as v1.2", false)] {
+        for (text, expected) in [("Put the tag v1.2 on spike.", "spike"), ("Tag the branch beta as v1.2", GAP)] {
             let request = Request { text, names: &[], shown: &Shown::new(), in_repository: true };
             let recipe = to_request(&book::parse(book).unwrap()[0], &request, Words::load().unwrap());
-            assert_eq!((recipe.command.contains("v1.2"), is_complete(&recipe, &request)), (true, expected), "{text}");
+            assert_eq!(recipe.skeleton, format!(r#"git tag "v1.2" "{expected}""#));
         }
     }
 

@@ -1,6 +1,6 @@
 //! The recipes as they are written: single jobs, and families that pair one verb with each of a list of parts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -18,11 +18,11 @@ struct Book {
     part: BTreeMap<String, Vec<Recipe>>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Default, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
-    /// Names the parts of which each makes one recipe.
-    each: Option<String>,
+    /// Its family: the parts of which each makes one recipe.
+    pub each: Option<String>,
     pub request: String,
     /// The same request as others might put it. Only what all of them say is sure to be part of the job.
     #[serde(default)]
@@ -40,6 +40,9 @@ pub struct Recipe {
     /// From 0 to 1, and more if it is the very job.
     #[serde(skip)]
     pub fit: f32,
+    /// The command, with a gap wherever the example's own data is left in it.
+    #[serde(skip)]
+    pub skeleton: String,
 }
 
 pub fn parse(source: &str) -> Result<Vec<Recipe>> {
@@ -69,18 +72,24 @@ impl Recipe {
         wording::names(text, self.files.split(", "))
     }
 
+    /// What the command quotes is the example's own data.
+    pub fn quoted_stems(&self) -> BTreeSet<String> {
+        let command = self.command.replacen(" -c \"", "", 1);
+        ['"', '\''].iter().flat_map(|quote| command.split(*quote).skip(1).step_by(2)).flat_map(wording::stems).collect()
+    }
+
     fn with_part(&self, part: &Self) -> Self {
         let files = format!("{}, {}", self.files.replace(SLOT, &part.request), part.files);
         let other_parts = part.also.iter().chain(std::iter::repeat(&part.request));
         Self {
-            each: None,
+            each: self.each.clone(),
             request: self.request.replace(SLOT, &part.request),
             also: self.also.iter().zip(other_parts).map(|(verb, part)| verb.replace(SLOT, part)).collect(),
             words: format!("{} {}", self.words, part.words),
             files: files.trim_matches([',', ' ']).into(),
             shown: self.shown.clone(),
             command: self.command.replace(SLOT, &part.command),
-            fit: 0.0,
+            ..Self::default()
         }
     }
 }
@@ -104,10 +113,13 @@ mod tests {
     fn every_recipe_can_be_judged_and_no_request_comes_twice() {
         use crate::rules::script::Script;
 
-        let (mut seen, prompts) = (std::collections::BTreeSet::new(), crate::prompts::Prompts::built_in().unwrap());
+        let (mut seen, prompts) = (BTreeSet::new(), crate::prompts::Prompts::built_in().unwrap());
         let all = parse(prompts.get("small-recipes")).unwrap();
         let faulty = |it: &&Recipe| Script::parse(&it.command).opaque.is_some() || !seen.insert(it.request.clone());
         assert_eq!(all.iter().filter(faulty).map(|recipe| &recipe.command).collect::<Vec<_>>(), [""; 0]);
         assert!(!all.is_empty());
+        // The model may aim a recipe at the file that it reads, which writing would empty first.
+        let reads_late = |it: &&Recipe| it.command.contains("rows = csv.") && it.command.contains("'w')");
+        assert_eq!(all.iter().filter(reads_late).filter(|it| !it.command.contains("*rows =")).count(), 0);
     }
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::book::Recipe;
-use super::recipes::{self, Nearest, Request};
+use super::need::{self, Need, Sort, Subject};
+use super::recipes::{Index, Request};
 use super::terms::Shown;
 use super::wording::{self, Name, Place, Words};
 use crate::agent::Agent;
@@ -25,8 +26,6 @@ const SHOWN_LINES: usize = 3;
 /// Indented JSON says little in three lines, so more are read and joined.
 const JSON_LINES: usize = 40;
 const SHOWN_BYTES: usize = 200;
-/// A recipe that fits less does not make a request one about this machine.
-const TELLING_FIT: f32 = 0.95;
 
 /// What is known of the request in hand.
 #[derive(Default)]
@@ -40,21 +39,11 @@ pub struct Job {
     pub spaced: Vec<String>,
     /// The request's numbers.
     pub numbers: Vec<String>,
+    /// What a command may have to copy from the request, letter for letter.
+    pub spellings: String,
     /// The model is small, so it is helped and checked.
     pub guided: bool,
     pub need: Need,
-}
-
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
-pub enum Need {
-    /// The user said to run nothing.
-    Words,
-    /// The model decides whether it takes a command.
-    #[default]
-    Unknown,
-    Answer,
-    Change,
-    Command,
 }
 
 impl Job {
@@ -85,42 +74,26 @@ impl Agent<'_> {
         let names = wording::names(start, entries.iter().map(String::as_str));
         let guided = !matches!(&self.model, Model::Server(server) if !server.is_small());
         let shown = if words.forbids_commands(start) { Shown::new() } else { self.first_lines(&names, words).await? };
-        let book = if guided { self.prompts.get("small-recipes") } else { "" };
         let in_repository = self.config.cwd.ancestors().any(|folder| folder.join(".git").exists());
-        let Nearest { recipes, is_off_topic } =
-            recipes::nearest(book, &Request { text: start, names: &names, shown: &shown, in_repository })?;
-        let is_general = guided && names.is_empty() && words.is_general(start);
-        let seems_local =
-            words.may_be_about_this_machine(start) || recipes.first().is_some_and(|recipe| recipe.fit >= TELLING_FIT);
-        let is_question = words.only_asks(start) || start.trim_end().ends_with('?');
-        let is_trivia = is_off_topic && words.asks_for_a_fact(start);
-        let is_local =
-            !is_general && (!names.is_empty() || words.is_about_this_machine(start) || (seems_local && !is_trivia));
-        let need = match () {
-            () if words.forbids_commands(start) => Need::Words,
-            () if !is_local => Need::Unknown,
-            () if words.only_asks(start) => Need::Answer,
-            () if words.wants_change(start) => Need::Change,
-            () => Need::Command,
-        };
-        // A question that may be about this machine is not for the web, whatever its subject.
-        let is_for_the_web = is_question && !is_local && (is_general || !seems_local);
+        let asked = Request { text: start, names: &names, shown: &shown, in_repository };
+        let nearest = if guided { self.recipe_index()?.nearest(&asked)? } else { Default::default() };
+        let Sort { need, subject, is_for_the_web } = need::sort(start, &names, &nearest, guided, words);
         if !matches!(need, Need::Words | Need::Change)
             && let Some(found) = self.look_up(start, is_for_the_web).await?
         {
             let framed = self.prompts.fill("web-for-words", &[("found", &found), ("request", &request)]);
             return Ok(Job { framed, guided, need: Need::Words, ..Job::default() });
         }
-        // Left to choose, such a model answers "How many continents are there?" by counting a file's lines.
-        if is_trivia && need == Need::Unknown && !start.contains(|c: char| c.is_ascii_digit()) {
+        if subject == Subject::Trivia && need == Need::Unknown {
             let framed = self.prompts.fill("small-question", &[("prompt", &request)]);
             return Ok(Job { framed, guided, need: Need::Words, ..Job::default() });
         }
-        let need = if is_general { Need::Words } else { need };
+        let need = if subject == Subject::HowThingsWork { Need::Words } else { need };
         if need == Need::Words || (need == Need::Unknown && guided) {
             return Ok(Job { framed: request.into(), guided, need, ..Job::default() });
         }
         let framed = frame(request, &listing(&entries, &names), &shown, &self.prompts);
+        let recipes = nearest.recipes;
         let foreign = recipes.iter().flat_map(Recipe::names).map(|name| name.text);
         let is_foreign = |name: &String| name.contains('.') && !request.contains(name) && !entries.contains(name);
         let numbers = wording::numbers(start);
@@ -130,10 +103,16 @@ impl Agent<'_> {
             foreign: foreign.filter(is_foreign).collect(),
             spaced: spaced.collect(),
             numbers,
+            spellings: wording::spellings(start, &names),
             recipes,
             guided,
             need,
         })
+    }
+
+    fn recipe_index(&mut self) -> Result<&Index> {
+        let index = self.recipes.take().map_or_else(|| Index::new(self.prompts.get("small-recipes")), Ok)?;
+        Ok(self.recipes.insert(index))
     }
 
     /// Each is a `read_file` call like the model's own: judged, shown to hooks, masked and recorded.

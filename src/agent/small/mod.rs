@@ -3,7 +3,10 @@
 mod adapt;
 mod book;
 mod job;
+mod layout;
+mod need;
 mod recipes;
+mod score;
 mod steps;
 mod terms;
 mod vet;
@@ -12,6 +15,7 @@ mod wording;
 use serde_json::{Value, json};
 
 pub use self::job::Job;
+pub use self::recipes::Index;
 use super::history::History;
 use crate::model::{Call, Item, Model, Reply};
 use crate::prompts::Prompts;

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::book::Recipe;
-use super::job::{self, Job, Need};
+use super::job::{self, Job};
+use super::need::Need;
 use super::vet;
 use super::wording::Words;
 use crate::agent::Agent;
@@ -20,6 +21,8 @@ use crate::tools::SHELL;
 /// How hard the engine leans toward the recipes in each draft, in logits. Shown its mistake, a small model mostly
 /// repeats it, so these are all written to the bare request.
 const LEANS: [f32; 2] = [2.0, 0.0];
+/// Toward finishing a word as the request spells it.
+const SPELLING_LEAN: f32 = 3.0;
 /// Replies in a row that may come to nothing. Those after the drafts are shown what went wrong.
 const FAILURES: usize = 3;
 /// Commands that a small model may get right for one request.
@@ -70,11 +73,7 @@ impl Agent<'_> {
             }
             self.spend(budget)?;
             let afresh = so_far.worked.is_empty() && so_far.misses < drafts;
-            let lean = |recipe: &Recipe| Leaning {
-                toward: job::block(&recipe.command),
-                by: recipe.fit * LEANS[so_far.misses],
-            };
-            let leanings: Vec<Leaning> = job.recipes.iter().filter(|_| afresh).map(lean).collect();
+            let leanings = if afresh { leanings(job, so_far.misses) } else { Vec::new() };
             let optional = job.need == Need::Unknown || (!so_far.worked.is_empty() && so_far.misses == 0);
             let reply = self.ask(Expect::CodeBlock(Block { optional, afresh, leanings: &leanings }), false).await?;
             let gives_up = so_far.misses + 1 >= FAILURES;
@@ -131,11 +130,8 @@ impl Agent<'_> {
     async fn vet_and_run(&mut self, call: &Call, script: &str, job: &Job) -> Result<CallResult, Halt> {
         let words = Words::load()?;
         let is_checked = job.guided && call.name == SHELL && !cfg!(windows);
-        let flaw = || {
-            vet::flaw(script, job.need == Need::Answer, &job.foreign, words)
-                .or_else(|| vet::split_name(script, &job.spaced))
-        };
-        match is_checked.then(flaw).flatten() {
+        let against = vet::Against { only_asks: job.need == Need::Answer, foreign: &job.foreign, spaced: &job.spaced };
+        match is_checked.then(|| vet::flaw(script, against, words)).flatten() {
             Some(flaw) => Ok(self.hold_back(call, &flaw)?),
             None => self.run_call(call).await,
         }
@@ -177,6 +173,12 @@ impl Agent<'_> {
         self.doubt = Some(doubt.into());
         self.warn(doubt)
     }
+}
+
+fn leanings(job: &Job, draft: usize) -> Vec<Leaning> {
+    let lean = |recipe: &Recipe| Leaning { toward: job::block(&recipe.skeleton), by: recipe.fit * LEANS[draft] };
+    let spelling = Leaning { toward: job.spellings.clone(), by: SPELLING_LEAN };
+    job.recipes.iter().map(lean).chain(job.recipes.first().map(|_| spelling)).collect()
 }
 
 fn script_of(call: &Call) -> String {

@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::book::Recipe;
-use super::wording::{self, Name, Place, Words};
+use super::layout;
+use super::wording::{self, Name, Place, Words, stems};
 use crate::error::Result;
 
-const ENDINGS: [&str; 8] = ["ing", "ies", "ed", "es", "ly", "s", "e", "y"];
 const LONGEST_PHRASE: usize = 5;
 /// Stands in a request for a word that is only its data.
 const DATA: &str = "DATA";
@@ -34,6 +34,8 @@ pub enum Term {
     /// Two or more of a placeholder.
     Several(&'static str),
     Placeholder(&'static str),
+    /// What a field that it names holds.
+    Holds(&'static str),
     /// How a shown file is laid out, or what form a name or an answer has.
     Layout(&'static str),
 }
@@ -53,8 +55,8 @@ struct Lists {
 pub struct Reader {
     words: &'static Words,
     lists: Lists,
-    /// The sense of each phrase, by its stems.
-    senses: HashMap<String, String>,
+    /// The sense of each phrase as it is written, and by its stems.
+    senses: [HashMap<String, String>; 2],
 }
 
 /// What is gathered from one text.
@@ -64,8 +66,9 @@ struct Reading {
     /// The verbs that open a clause, and all verbs.
     leading: Vec<String>,
     verbs: Vec<String>,
-    /// Stems that name a column or key of a shown file, those that stand in it, and other data.
-    fields: BTreeSet<String>,
+    /// Stems that name a column or key of a shown file, with what it holds.
+    fields: BTreeMap<String, &'static str>,
+    /// Stems that stand in such a file, and other data.
     cells: BTreeSet<String>,
     values: BTreeSet<String>,
     /// What each placeholder has stood for.
@@ -78,7 +81,13 @@ impl Reader {
             let lists: Lists = crate::text::built_in(include_str!("senses.toml"))?;
             let all = lists.changing.iter().chain(&lists.looking).chain(&lists.other);
             let phrases = all.flat_map(|(sense, phrases)| phrases.split(',').map(move |phrase| (phrase, sense)));
-            let senses = phrases.map(|(phrase, sense)| (stems(phrase).join(" "), sense.clone())).collect();
+            let mut senses = <[HashMap<String, String>; 2]>::default();
+            for (phrase, sense) in phrases.map(|(phrase, sense)| (phrase.trim(), sense)) {
+                match phrase.strip_prefix('=') {
+                    Some(exact) => senses[0].insert(exact.into(), sense.clone()),
+                    None => senses[1].insert(stems(phrase).join(" "), sense.clone()),
+                };
+            }
             Ok(Reader { words: Words::load()?, lists, senses })
         });
         PARSED.as_ref().map_err(Clone::clone)
@@ -95,15 +104,20 @@ impl Reader {
 
     /// The terms of each of its wordings, and those of its other words.
     pub fn recipe(&self, recipe: &Recipe) -> (Vec<Terms>, Terms) {
-        // What the command quotes is the example's own data.
-        let quoted: BTreeSet<String> = recipe.command.split(['"', '\'']).skip(1).step_by(2).flat_map(stems).collect();
+        let quoted = recipe.quoted_stems();
         let is_git = recipe.command.contains("git ") || recipe.command.contains(".gitignore");
         let read = |text: &String| {
             let mut said = self.read(text, &recipe.names_in(text), &recipe.shown, quoted.clone());
             said.extend(is_git.then(|| Term::Format("git".into())));
             said
         };
-        let said = std::iter::once(&recipe.request).chain(&recipe.also).map(read).collect();
+        let mut said: Vec<Terms> = std::iter::once(&recipe.request).chain(&recipe.also).map(read).collect();
+        // A wording may be misread, but the command either looks or changes.
+        let looks = said.iter().filter(|terms| terms.contains(&Term::Looks)).count() * 2 > said.len();
+        for terms in &mut said {
+            terms.retain(|term| !matches!(term, Term::Looks | Term::Changes));
+            terms.insert(if looks { Term::Looks } else { Term::Changes });
+        }
         let mut other = Reading::default();
         self.clause(&recipe.words, &mut other);
         other.terms.retain(|term| !matches!(term, Term::Pair(..)));
@@ -117,9 +131,9 @@ impl Reader {
             reading.look_at(&self.words.formats_of(name).pop().unwrap_or_default(), lines);
         }
         let rest = self.without_names(request, names, &mut reading);
-        let rest = rest.split('"').step_by(2).collect::<Vec<_>>().join(" ").replace("but not", "except");
+        let rest = rest.split('"').step_by(2).collect::<Vec<_>>().join(DATA).replace("but not", "except");
         reading.terms.extend(rest.split_whitespace().any(is_special).then_some(Term::Layout("special")));
-        let rest = without_data(&rest);
+        let rest = with_comparisons(&without_data(&rest));
         let breaks = [" then ", " and ", " but ", ", ", ". ", "; ", ": ", "? "];
         for clause in breaks.iter().fold(rest, |rest, it| rest.replace(it, "\n")).lines() {
             self.clause(clause, &mut reading);
@@ -129,17 +143,20 @@ impl Reader {
         if leading.is_empty() {
             leading.extend(verbs.first().cloned());
         }
-        let first = leading.first().cloned().unwrap_or_default();
+        let [first, last] = [leading.first(), leading.last()].map(|verb| verb.cloned().unwrap_or_default());
         // After another verb it only says what to spare.
         leading.retain(|verb| verb != "keep" || first == "keep");
         let only_looks = !leading.is_empty() && leading.iter().all(|verb| self.lists.looking.contains_key(verb));
-        let is_question = self.words.only_asks(request) || self.words.ends_in_question(request);
+        let ends_in_order = !request.trim_end().ends_with('?') && self.lists.changing.contains_key(&last);
+        let is_question = self.words.only_asks(request) || (self.words.is_question(request) && !ends_in_order);
         terms.insert(if only_looks || is_question { Term::Looks } else { Term::Changes });
         let reckoning = verbs.into_iter().filter(|verb| self.words.reckoning.has(verb));
-        terms.extend(
-            leading.into_iter().chain(reckoning).filter(|verb| verb != "show" && verb != "who").map(Term::Does),
-        );
-        terms.remove(&Term::Word("show".into()));
+        terms.extend(leading.into_iter().chain(reckoning).filter(|verb| !self.words.light.has(verb)).map(Term::Does));
+        terms.retain(|term| !matches!(term, Term::Word(verb) if verb != "who" && self.words.light.has(verb)));
+        // It says which way a change of separator goes.
+        let has_semicolons = shown.values().any(|lines| layout::has_semicolons(lines));
+        terms.extend((has_semicolons && request.contains("semicolon")).then_some(Term::Layout("semicolons")));
+        terms.extend(request.split(' ').skip(1).any(is_someones).then_some(Term::Layout("someone's")));
         // "Which is the highest" wants a name, and "What is the highest" a value.
         terms.extend(["Which ", "Who "].iter().any(|it| request.starts_with(it)).then_some(Term::Layout("which")));
 
@@ -171,11 +188,7 @@ impl Reader {
                     .or_default()
                     .insert(text.clone());
             }
-            let mut done = 0;
-            while let Some(at) = wording::position(&rest[done..], &text).map(|at| done + at) {
-                rest.replace_range(at..at + text.len(), " ");
-                done = at + 1;
-            }
+            wording::blank_out(&mut rest, &text);
         }
         rest
     }
@@ -185,7 +198,10 @@ impl Reader {
         let (stems, mut at) = (stems(clause), 0);
         let (mut previous, mut is_negated) = (None::<String>, false);
         while let Some((word, stem)) = words.get(at).zip(stems.get(at)) {
-            let phrase = |length: usize| Some((length, self.senses.get(&stems.get(at..at + length)?.join(" "))?));
+            let phrase = |length: usize| {
+                let exact = self.senses[0].get(&words.get(at..at + length)?.join(" ").to_lowercase());
+                Some((length, exact.or_else(|| self.senses[1].get(&stems.get(at..at + length)?.join(" ")))?))
+            };
             let (length, sense) = (1..=LONGEST_PHRASE).rev().find_map(phrase).unzip();
             at += length.unwrap_or(1);
             let (lower, opens) = (word.to_lowercase(), previous.is_none());
@@ -197,16 +213,19 @@ impl Reader {
             if is_idle {
                 continue;
             }
-            let is_field = length.unwrap_or(1) == 1 && reading.fields.contains(stem) && !(opens && verb.is_some());
-            let is_dotted = clause.contains(&format!(" .{word}")) || clause.contains(&format!("*.{word}"));
+            let is_field = length.unwrap_or(1) == 1 && reading.fields.contains_key(stem) && !(opens && verb.is_some());
+            let is_dotted =
+                !lower.starts_with("git") && [" .", "*."].iter().any(|dot| clause.contains(&format!("{dot}{word}")));
+            let is_language = self.words.languages.contains_key(*word) && words.get(at) == Some(&"files");
             let text = if is_field {
+                reading.terms.extend(reading.fields.get(stem).map(|holds| Term::Holds(holds)));
                 reading.placeholder("field", stem)
             } else if self.words.archives.has(&lower) {
                 reading.terms.insert(Term::Format(lower.clone()));
                 // As in "Zip the folder".
                 reading.leading.extend((at == 1 && words.len() > 1).then(|| "pack".into()));
                 lower.clone()
-            } else if self.words.formats.has(&lower) || self.words.endings.has(&lower) || is_dotted {
+            } else if self.words.formats.has(&lower) || self.words.endings.has(&lower) || is_dotted || is_language {
                 reading.terms.extend(self.words.formats.has(&lower).then(|| Term::Word(lower.clone())));
                 reading.placeholder("ending", stem)
             } else if sense.is_some_and(|sense| sense == "0") || word.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -217,16 +236,24 @@ impl Reader {
             } else if *word == DATA || (sense.is_none() && reading.values.contains(stem)) {
                 reading.placeholder("value", stem)
             } else {
+                if sense.is_some_and(|sense| sense == "nth") {
+                    reading.placeholder("number", stem);
+                }
                 if sense.is_none() && at > 1 && word.starts_with(char::is_uppercase) {
                     reading.placeholder("value", stem);
                 }
                 reading.verbs.extend(verb.cloned());
-                reading.leading.extend(verb.filter(|_| opens).cloned());
-                reading.terms.extend((lower == "files").then_some(Term::Layout("many")));
+                // "…, leaving out the logs" is no second job.
+                reading.leading.extend(verb.filter(|_| opens && !lower.ends_with("ing")).cloned());
+                let is_many =
+                    lower == "files" || (lower == "file" && words.iter().any(|word| ["each", "every"].contains(word)));
+                reading.terms.extend((lower == "without").then(|| Term::Word("except".into())));
+                reading.terms.extend(is_many.then_some(Term::Layout("many")));
                 let text = sense.unwrap_or(stem);
                 let text = if is_negated { format!("not {text}") } else { text.clone() };
                 reading.terms.insert(Term::Word(text.clone()));
-                reading.terms.extend(self.lists.broader.get(&text).cloned().map(Term::Word));
+                let broader = self.lists.broader.get(&text).into_iter().flat_map(|senses| senses.split(' '));
+                reading.terms.extend(broader.map(|sense| Term::Word(sense.into())));
                 text
             };
             let pair = |other: String| {
@@ -246,24 +273,21 @@ impl Reading {
     }
 
     fn look_at(&mut self, format: &str, lines: &str) {
-        match format {
-            "csv" | "tsv" => self.fields.extend(lines.lines().take(1).flat_map(stems)),
-            "json" | "jsonl" => {
-                let keys = lines.split("\":").filter_map(|before| Some(before.rsplit_once('"')?.1));
-                self.fields.extend(keys.flat_map(stems));
-            }
-            _ => return,
+        let fields = layout::fields(format, lines);
+        if format == "json" {
+            self.terms.extend(layout::of_json(lines).iter().copied().map(Term::Layout));
+        } else if fields.is_empty() {
+            return;
+        }
+        for (name, holds) in fields {
+            self.fields.extend(stems(name).into_iter().map(|stem| (stem, holds)));
         }
         self.cells.extend(stems(lines));
-        let layouts: &[&str] = match () {
-            () if format != "json" => &[],
-            () if lines.starts_with("[{") => &["array"],
-            () if lines.starts_with('[') => &["array of values"],
-            () if lines.contains("[{") => &["array", "array in an object"],
-            () => &["object"],
-        };
-        self.terms.extend(layouts.iter().copied().map(Term::Layout));
     }
+}
+
+fn is_someones(word: &str) -> bool {
+    word.starts_with(char::is_uppercase) && word.ends_with("'s")
 }
 
 /// Whether a pattern would have to escape it.
@@ -278,8 +302,11 @@ fn without_data(request: &str) -> String {
     for word in request.split_whitespace() {
         let bare = word.trim_end_matches(['.', ',', '?']);
         let is_message = ["message", "saying"].contains(&previous) && word.starts_with(char::is_uppercase);
-        let is_label = ["called", "named"].contains(&previous) && !["in", "after", "with"].contains(&bare);
-        let is_data = is_label || is_message || (bare.contains(['_', '/']) && bare.contains(char::is_alphabetic));
+        let is_label = ["called", "named"].contains(&previous) && !["", "in", "after", "with"].contains(&bare);
+        let is_quoted = bare.len() > 2 && bare.starts_with('\'') && bare.ends_with('\'');
+        let is_code =
+            is_quoted || bare == ".git" || (bare.contains(['_', '/', '=', '@']) && bare.contains(char::is_alphabetic));
+        let is_data = is_label || is_message || is_code;
         kept.truncate(kept.len() - usize::from(is_label));
         kept.push(if is_data { word.replacen(bare, DATA, 1) } else { word.to_owned() });
         previous = word;
@@ -287,13 +314,21 @@ fn without_data(request: &str) -> String {
     kept.join(" ")
 }
 
-fn stems(text: &str) -> Vec<String> {
-    let stem = |word: &str| {
-        let word = word.to_lowercase();
-        let short = ENDINGS.iter().find_map(|ending| word.strip_suffix(ending).filter(|stem| stem.len() >= 3));
-        short.unwrap_or(&word).to_owned()
+/// Some words mean something else before a number: "under 5" is not "under src".
+fn with_comparisons(request: &str) -> String {
+    let words: Vec<&str> = request.split(' ').collect();
+    let plainer = |(at, word): (usize, &&'_ str)| {
+        let before_number = words.get(at + 1).is_some_and(|next| next.starts_with(|c: char| c.is_ascii_digit()));
+        let is_ordinal = word.starts_with(|c: char| c.is_ascii_digit())
+            && ["st", "nd", "rd", "th"].contains(&word.trim_start_matches(|c: char| c.is_ascii_digit()));
+        match *word {
+            "under" | "below" if before_number => "less than".into(),
+            "over" | "above" if before_number => "more than".into(),
+            _ if is_ordinal => "fifth".into(),
+            word => word.to_owned(),
+        }
     };
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(stem).collect()
+    words.iter().enumerate().map(plainer).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
@@ -321,6 +356,17 @@ mod tests {
         let does = |request| terms(request, "", "").into_iter().filter(|term| matches!(term, Term::Does(_)));
         assert!(does("Copy the deleted files, then zip them").eq(["copy", "pack"].map(|it| Term::Does(it.into()))));
         assert!(terms("List the deleted files", "", "").contains(&Term::Looks));
+    }
+
+    #[test]
+    fn no_phrase_has_two_senses() {
+        let Reader { lists, senses, .. } = Reader::load().unwrap();
+        for (sense, phrases) in lists.changing.iter().chain(&lists.looking).chain(&lists.other) {
+            for phrase in phrases.split(',').map(str::trim) {
+                let exact = phrase.strip_prefix('=').map(|phrase| &senses[0][phrase]);
+                assert_eq!(exact.unwrap_or_else(|| &senses[1][&stems(phrase).join(" ")]), sense, "{phrase}");
+            }
+        }
     }
 
     proptest! {

@@ -35,8 +35,17 @@ impl Flaw {
     }
 }
 
-/// `foreign` are the examples' names that have nothing to do with the request.
-pub fn flaw(source: &str, only_asks: bool, foreign: &[String], words: &Words) -> Option<Flaw> {
+/// What a command is held against.
+#[derive(Default, Clone, Copy)]
+pub struct Against<'a> {
+    pub only_asks: bool,
+    /// The examples' names that have nothing to do with the request.
+    pub foreign: &'a [String],
+    /// The folder's names that hold a space.
+    pub spaced: &'a [String],
+}
+
+pub fn flaw(source: &str, Against { only_asks, foreign, spaced }: Against<'_>, words: &Words) -> Option<Flaw> {
     let script = Script::parse(source);
     if script.opaque == Some(UNPARSED) {
         return Some(Flaw::Syntax);
@@ -51,16 +60,13 @@ pub fn flaw(source: &str, only_asks: bool, foreign: &[String], words: &Words) ->
         .or_else(|| changes.then_some(Flaw::Changes))
         .or_else(|| copied().cloned().map(Flaw::Copied))
         .or_else(|| emptied_input(source).map(Flaw::EmptiesInput))
+        .or_else(|| spaced.iter().find(|name| splits(&script, name)).cloned().map(Flaw::Splits))
 }
 
-/// `rm my notes.txt` would delete two other files. `spaced` are the folder's names that hold a space.
-pub fn split_name(source: &str, spaced: &[String]) -> Option<Flaw> {
-    let script = Script::parse(source);
-    let is_split = |name: &&String| {
-        let parts: Vec<Option<String>> = name.split(' ').map(|part| Some(part.into())).collect();
-        script.commands.iter().any(|command| command.words.windows(parts.len()).any(|words| words == parts))
-    };
-    spaced.iter().find(is_split).cloned().map(Flaw::Splits)
+/// `rm my notes.txt` would delete two other files.
+fn splits(script: &Script, name: &str) -> bool {
+    let parts: Vec<Option<String>> = name.split(' ').map(|part| Some(part.into())).collect();
+    script.commands.iter().any(|command| command.words.windows(parts.len()).any(|words| words == parts))
 }
 
 /// A sign that a recipe for another job was copied. Some right commands show it too, so it only costs a first draft.
@@ -69,7 +75,7 @@ pub fn ignored_number(source: &str, numbers: &[String]) -> Option<Flaw> {
 }
 
 pub fn suits(recipe: &str, only_asks: bool, words: &Words) -> bool {
-    flaw(recipe, only_asks, &[], words).is_none()
+    flaw(recipe, Against { only_asks, ..Against::default() }, words).is_none()
 }
 
 fn is_installed(name: &str) -> bool {
@@ -111,12 +117,14 @@ mod tests {
             ("cat \"old draft.md\"", false, Some(Flaw::Copied("old draft.md".into()))),
             ("true && sort 'a b' | uniq > \"a b\"", false, Some(Flaw::EmptiesInput("a b".into()))),
             ("ls | xargs rm", true, Some(Flaw::Changes)),
-            ("ls | xargs rm", false, None),
+            ("ls | xargs rm 'my cv'", false, None),
+            ("rm my cv", false, Some(Flaw::Splits("my cv".into()))),
             ("sort a > b && cp b a; sed s/a/b/ b > a", true, None),
             ("f() { cd ..; }; f; ./mine; echo a > a", false, None),
         ];
         for (script, only_asks, expected) in cases {
-            assert_eq!(flaw(script, only_asks, &["old draft.md".into()], Words::load().unwrap()), expected, "{script}");
+            let against = Against { only_asks, foreign: &["old draft.md".into()], spaced: &["my cv".into()] };
+            assert_eq!(flaw(script, against, Words::load().unwrap()), expected, "{script}");
         }
     }
 }

@@ -1,11 +1,15 @@
 //! Reads a request by its words alone: what sort it is, and which files it names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
 use crate::error::Result;
+
+const ENDINGS: [&str; 8] = ["ing", "ies", "ed", "es", "ly", "s", "e", "y"];
+/// Files that go without an ending.
+const BARE_NAMES: [&str; 7] = [".env", "CHANGELOG", "Dockerfile", "LICENSE", "NOTICE", "README", "VERSION"];
 
 #[derive(Deserialize)]
 #[serde(from = "String")]
@@ -29,14 +33,17 @@ pub struct Words {
     pub negating: List,
     pub relative: List,
     pub reckoning: List,
+    pub light: List,
     pub whole_file: List,
     pub of_git: List,
     pub maybe_of_git: List,
     pub formats: List,
     pub archives: List,
     pub endings: List,
+    pub languages: BTreeMap<String, String>,
     pub laid_out: List,
     asking: List,
+    telling: List,
     local: List,
     maybe_local: List,
     changing: List,
@@ -75,16 +82,25 @@ impl Words {
         opens_so && is_one_sentence && !self.wants_change(request)
     }
 
-    /// Whether its last sentence asks something, and is no polite order.
-    pub fn ends_in_question(&self, request: &str) -> bool {
-        let last = request.rsplit(". ").next().unwrap_or_default();
-        last.trim_end().ends_with('?') && words(last).nth(1).is_none_or(|second| second != "you")
+    /// Whether one of its sentences asks something, and is no polite order.
+    pub fn is_question(&self, request: &str) -> bool {
+        let asks = |sentence: &str| {
+            let last = sentence.rsplit(". ").next().unwrap_or_default();
+            sentence.ends_with('?') && words(last).nth(1).is_none_or(|second| second != "you")
+        };
+        self.only_asks(request) || request.split_inclusive('?').any(asks)
     }
 
     /// "Is postgres up?" is left out, since such a question is mostly about this machine.
     pub fn asks_for_a_fact(&self, request: &str) -> bool {
         let is_open = words(request).take(2).any(|word| self.asking.has(&word) && word != "is" && word != "are");
-        is_open && self.ends_in_question(request) && !self.wants_change(request)
+        let is_an_order_to_tell = words(request).next().is_some_and(|first| self.telling.has(&first));
+        (is_an_order_to_tell || (is_open && request.trim_end().ends_with('?'))) && !self.wants_change(request)
+    }
+
+    /// Whether the answer depends on when or where it is asked.
+    pub fn is_of_the_moment(&self, request: &str) -> bool {
+        words(request).any(|word| self.maybe_local.has(&word) || word == "i")
     }
 
     pub fn wants_change(&self, request: &str) -> bool {
@@ -127,9 +143,24 @@ fn words(request: &str) -> impl Iterator<Item = String> {
     request.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase())
 }
 
+pub fn stems(text: &str) -> Vec<String> {
+    let stem = |word: &str| {
+        let word = word.to_lowercase();
+        let short = ENDINGS.iter().find_map(|ending| word.strip_suffix(ending).filter(|stem| stem.len() >= 3));
+        short.unwrap_or(&word).to_owned()
+    };
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(stem).collect()
+}
+
 /// Those that stand alone, less 0 and 1, which a command often has no need to spell.
 pub fn numbers(request: &str) -> Vec<String> {
     words(request).filter(|word| word.parse::<u64>().is_ok_and(|number| number > 1)).collect()
+}
+
+/// The request's words and names, kept apart by a byte that no command has.
+pub fn spellings(request: &str, names: &[Name]) -> String {
+    let words = request.split_whitespace().map(|word| word.trim_end_matches(['.', ',', '?', ':', ';']));
+    words.chain(names.iter().map(|name| name.text.as_str())).collect::<Vec<_>>().join("\0")
 }
 
 /// Where `name` stands in `text` as a whole, and not as a part of a longer name.
@@ -141,23 +172,32 @@ pub fn position(text: &str, name: &str) -> Option<usize> {
     })
 }
 
+/// Writes spaces over every mention of `name`.
+pub fn blank_out(text: &mut String, name: &str) {
+    let mut done = 0;
+    while let Some(at) = position(&text[done..], name).map(|at| done + at) {
+        done = at + name.len();
+        text.replace_range(at..done, &" ".repeat(name.len()));
+    }
+}
+
 /// The names in `request`, in its order. In `listing` a folder ends with a slash.
 pub fn names<'a>(request: &str, listing: impl IntoIterator<Item = &'a str>) -> Vec<Name> {
-    let mut listed: Vec<&str> = listing.into_iter().collect();
+    // Whatever the folder holds, "a" is the article.
+    let mut listed: Vec<&str> = listing.into_iter().filter(|name| name.trim_end_matches('/') != "a").collect();
     listed.sort_by_key(|name| std::cmp::Reverse(name.len()));
     let (mut rest, mut found) = (request.to_owned(), Vec::new());
     for entry in listed {
         let (text, place) = entry.strip_suffix('/').map_or((entry, Place::File), |folder| (folder, Place::Folder));
-        if let Some(at) = position(&rest, text) {
-            rest.replace_range(at..at + text.len(), &" ".repeat(text.len()));
-            found.push((at, Name { text: text.into(), place }));
-        }
+        found.extend(position(&rest, text).map(|at| (at, Name { text: text.into(), place })));
+        blank_out(&mut rest, text);
     }
     for word in rest.split_whitespace() {
         let text = word.trim_start_matches(['"', '\'', '(']).trim_end_matches(|c: char| !c.is_alphanumeric());
         let is_ending = |ending: &str| ending.len() <= 5 && ending.starts_with(char::is_alphabetic);
         let is_plain = text.chars().all(|c| c.is_alphanumeric() || "._-/$".contains(c));
-        if is_plain && text.rsplit_once('.').is_some_and(|(start, ending)| !start.is_empty() && is_ending(ending)) {
+        let has_ending = text.rsplit_once('.').is_some_and(|(start, ending)| !start.is_empty() && is_ending(ending));
+        if is_plain && (has_ending || BARE_NAMES.contains(&text)) {
             found.extend(rest.find(text).map(|at| (at, Name { text: text.into(), place: Place::Elsewhere })));
         }
     }
@@ -175,6 +215,7 @@ mod tests {
     #[test]
     fn only_whole_names_are_found() {
         let found = names("Copy my a.txt and a.txt.bak to docs, as \"new.md\".", ["a.txt", "my a.txt", "docs/", "doc"]);
+        assert_eq!(names("Sort a b.txt, and then print b.txt", ["a", "b.txt"]).len(), 1);
         let found: Vec<_> = found.iter().map(|name| (name.text.as_str(), name.place)).collect();
         let elsewhere = |text| (text, Place::Elsewhere);
         assert_eq!(
