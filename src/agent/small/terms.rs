@@ -259,7 +259,9 @@ impl Reader {
             let pair = |other: String| {
                 if other < text { Term::Pair(other, text.clone()) } else { Term::Pair(text.clone(), other) }
             };
-            reading.terms.extend(previous.replace(text.clone()).map(pair));
+            // "Count the number of" says one thing twice.
+            let is_echo = |other: &String| *other == text && verb.is_some();
+            reading.terms.extend(previous.replace(text.clone()).filter(|other| !is_echo(other)).map(pair));
             is_negated = self.words.negating.has(&lower);
         }
     }
@@ -349,6 +351,7 @@ mod tests {
             terms("Please remove the size field from my list.csv.", "my list.csv", "a,size")
         );
         assert_eq!(terms("Move a.csv", "a.csv", "x"), terms("Relocate b.txt", "b.txt", ""));
+        assert_eq!(terms("Count the number of guests", "", ""), terms("Count the guests", "", ""));
     }
 
     #[test]
