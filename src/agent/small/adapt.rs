@@ -97,8 +97,9 @@ fn particulars(request: &str, names: &[Name], words: &Words) -> [Vec<String>; 3]
 
 /// Whether another wording of a recipe has all that can be swapped in its first.
 pub fn has_all_particulars(recipe: &Recipe, wording: &str, words: &Words) -> bool {
+    let data = recipe.quoted_stems();
     let all = |text: &str| -> BTreeSet<String> {
-        let (names, data) = (recipe.names_in(text), recipe.quoted_stems());
+        let names = recipe.names_in(text);
         let said = stems(text).into_iter().filter(|stem| data.contains(stem));
         particulars(text, &names, words)
             .concat()

@@ -55,8 +55,10 @@ struct Lists {
 pub struct Reader {
     words: &'static Words,
     lists: Lists,
-    /// The sense of each phrase as it is written, and by its stems.
-    senses: [HashMap<String, String>; 2],
+    /// The sense of each phrase that must stand as it is written.
+    exact: HashMap<String, String>,
+    /// That of each other phrase, by its stems.
+    stemmed: HashMap<String, String>,
 }
 
 /// What is gathered from one text.
@@ -81,14 +83,14 @@ impl Reader {
             let lists: Lists = crate::text::built_in(include_str!("senses.toml"))?;
             let all = lists.changing.iter().chain(&lists.looking).chain(&lists.other);
             let phrases = all.flat_map(|(sense, phrases)| phrases.split(',').map(move |phrase| (phrase, sense)));
-            let mut senses = <[HashMap<String, String>; 2]>::default();
+            let (mut exact, mut stemmed) = (HashMap::new(), HashMap::new());
             for (phrase, sense) in phrases.map(|(phrase, sense)| (phrase.trim(), sense)) {
                 match phrase.strip_prefix('=') {
-                    Some(exact) => senses[0].insert(exact.into(), sense.clone()),
-                    None => senses[1].insert(stems(phrase).join(" "), sense.clone()),
+                    Some(phrase) => exact.insert(phrase.into(), sense.clone()),
+                    None => stemmed.insert(stems(phrase).join(" "), sense.clone()),
                 };
             }
-            Ok(Reader { words: Words::load()?, lists, senses })
+            Ok(Reader { words: Words::load()?, lists, exact, stemmed })
         });
         PARSED.as_ref().map_err(Clone::clone)
     }
@@ -199,8 +201,8 @@ impl Reader {
         let (mut previous, mut is_negated) = (None::<String>, false);
         while let Some((word, stem)) = words.get(at).zip(stems.get(at)) {
             let phrase = |length: usize| {
-                let exact = self.senses[0].get(&words.get(at..at + length)?.join(" ").to_lowercase());
-                Some((length, exact.or_else(|| self.senses[1].get(&stems.get(at..at + length)?.join(" ")))?))
+                let exact = self.exact.get(&words.get(at..at + length)?.join(" ").to_lowercase());
+                Some((length, exact.or_else(|| self.stemmed.get(&stems.get(at..at + length)?.join(" ")))?))
             };
             let (length, sense) = (1..=LONGEST_PHRASE).rev().find_map(phrase).unzip();
             at += length.unwrap_or(1);
@@ -363,11 +365,11 @@ mod tests {
 
     #[test]
     fn no_phrase_has_two_senses() {
-        let Reader { lists, senses, .. } = Reader::load().unwrap();
+        let Reader { lists, exact, stemmed, .. } = Reader::load().unwrap();
         for (sense, phrases) in lists.changing.iter().chain(&lists.looking).chain(&lists.other) {
             for phrase in phrases.split(',').map(str::trim) {
-                let exact = phrase.strip_prefix('=').map(|phrase| &senses[0][phrase]);
-                assert_eq!(exact.unwrap_or_else(|| &senses[1][&stems(phrase).join(" ")]), sense, "{phrase}");
+                let as_written = phrase.strip_prefix('=').map(|phrase| &exact[phrase]);
+                assert_eq!(as_written.unwrap_or_else(|| &stemmed[&stems(phrase).join(" ")]), sense, "{phrase}");
             }
         }
     }
